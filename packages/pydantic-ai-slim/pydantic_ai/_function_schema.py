@@ -1,0 +1,203 @@
+"""Reads a function's hints and docstring into a JSON schema, a validator and a way to call it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import Parameter
+from typing import Annotated, Any, cast, get_args, get_origin
+
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from typing_extensions import NotRequired, TypedDict
+
+from ._docstrings import DocstringFormat, split_docstring
+from ._hints import SCALARS, evaluate, function_name, is_context, is_plain, source_of
+from ._json import Json, dumps, loads
+from ._run_context import RunContext
+from ._threads import in_thread
+from ._utils import is_async
+from ._validation import GenerateToolJsonSchema, Partial, Validator, is_record, json_schema
+from .exceptions import UserError
+from .messages import ToolReturn
+
+
+@dataclass(kw_only=True)
+class FunctionSchema:
+    """A function as a model can call it."""
+
+    function: Callable[..., Any]
+    description: str | None
+    json_schema: Json
+    validator: Validator
+    """Turns the model's arguments into a dict by parameter name."""
+    takes_ctx: bool
+    positional: tuple[str, ...] = ()
+    """The parameters that cannot be passed by name."""
+    var_positional: str | None = None
+    return_schema: Json | None = None
+
+    def __post_init__(self) -> None:
+        self.is_async = is_async(self.function)
+
+    async def call(self, arguments: Json, ctx: RunContext[Any]) -> Any:
+        """Call the function with validated arguments: on the loop if it is async, and otherwise in a thread."""
+        args = [ctx] if self.takes_ctx else []
+        if self.positional or self.var_positional:
+            arguments = dict(arguments)
+            args += [arguments.pop(name) for name in self.positional]
+            args += arguments.pop(self.var_positional or '', ())
+        if self.is_async:
+            return await self.function(*args, **arguments)
+        work = functools.partial(self.function, *args, **arguments)
+        return await in_thread(work, portable=not self.takes_ctx, keep_result=True)
+
+
+class _Arguments:
+    """A validator that is built when first used, since most tools of a large agent are never called."""
+
+    def __init__(self, build: Callable[[], Any], whole: str | None = None) -> None:
+        self._build, self._whole = build, whole
+
+    @functools.cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self._build())
+
+    def validate_json(self, input: str | bytes, /, *, allow_partial: Partial = False, context: Any = None) -> Any:
+        value = self.adapter.validator.validate_json(input, allow_partial=allow_partial, context=context)
+        return {self._whole: value} if self._whole else value
+
+    def validate_python(self, input: Any, /, *, allow_partial: Partial = False, context: Any = None) -> Any:
+        value = self.adapter.validator.validate_python(input, allow_partial=allow_partial, context=context)
+        return {self._whole: value} if self._whole else value
+
+
+def describe(
+    function: Callable[..., Any],
+    *,
+    takes_ctx: bool | None = None,
+    docstring_format: DocstringFormat = 'auto',
+    require_parameter_descriptions: bool = False,
+    schema_generator: type[GenerateJsonSchema] = GenerateToolJsonSchema,
+) -> FunctionSchema:
+    """Describe a function. A lone parameter that is a model, dataclass or TypedDict stands for all the arguments."""
+    name, source = function_name(function), source_of(function)
+    if inspect.isasyncgenfunction(source) or inspect.isgeneratorfunction(source):
+        raise UserError(f'{name} is a generator. A tool gives one result: return it instead of yielding.')
+    signature = inspect.signature(function)
+    # What a partial has bound is the developer's choice, which the model may neither see nor change.
+    bound = function.keywords if isinstance(function, functools.partial) else ()
+    parameters = [parameter for parameter in signature.parameters.values() if parameter.name not in bound]
+    takes_ctx = _takes_ctx(name, parameters, source, takes_ctx)
+    parameters = [p.replace(annotation=_hint(name, p, source)) for p in parameters[takes_ctx:]]
+
+    description, described = split_docstring(source.__doc__ or function.__doc__, docstring_format)
+    whole = _whole_argument(parameters)
+    validator = _Arguments(lambda: whole.annotation if whole else _typed_dict(parameters), whole and whole.name)
+    schema = _plain_schema(parameters) if schema_generator is GenerateToolJsonSchema else None
+    if schema is None:
+        try:
+            schema = json_schema(validator.adapter, schema_generator)
+        except PydanticUserError as error:
+            raise UserError(f'The parameters of {name} have no JSON schema: {error.message}') from error
+    if whole:
+        description = description or schema.pop('description', None)
+    else:
+        schema.pop('title', None)
+        for key, entry in schema['properties'].items():
+            if key in described:
+                entry.setdefault('description', described[key])
+        missing = [key for key, entry in schema['properties'].items() if 'description' not in entry]
+        if require_parameter_descriptions and missing:
+            raise UserError(f'Missing parameter descriptions for {", ".join(missing)} in {name}')
+
+    rest = next((p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL), None)
+    by_position = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD) if rest else (Parameter.POSITIONAL_ONLY,)
+    return FunctionSchema(
+        function=function,
+        description=description,
+        json_schema=schema,
+        validator=validator,
+        takes_ctx=takes_ctx,
+        positional=tuple(p.name for p in parameters if p.kind in by_position),
+        var_positional=rest,
+        return_schema=_return_schema(evaluate(signature.return_annotation, source, Any)),
+    )
+
+
+def _hint(name: str, parameter: Parameter, source: Any) -> Any:
+    hint = evaluate(parameter.annotation, source, Parameter.empty)
+    if hint is Parameter.empty:
+        raise UserError(f'The type {parameter.annotation!r} of {parameter.name!r} in {name} is not defined at run time')
+    if (get_origin(hint) or hint) is RunContext:
+        raise UserError(f'RunContext can only be the first parameter of {name}, and only if it takes a context')
+    return hint
+
+
+def _takes_ctx(name: str, parameters: list[Parameter], source: Any, declared: bool | None) -> bool:
+    found = bool(parameters) and is_context(parameters[0], source)
+    if declared and not found and (not parameters or parameters[0].annotation not in (Parameter.empty, Any)):
+        raise UserError(f'The first parameter of {name} must be a RunContext. Use `tool_plain` if it needs none.')
+    return found if declared is None else declared
+
+
+def _whole_argument(parameters: list[Parameter]) -> Parameter | None:
+    only = parameters[0] if len(parameters) == 1 else None
+    variadic = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    required = only and only.default is Parameter.empty and only.kind not in variadic
+    return only if only and required and is_record(only.annotation) else None
+
+
+def _typed_dict(parameters: list[Parameter]) -> Any:
+    fields: Json = {}
+    others: Json = {}
+    for parameter in parameters:
+        hint, default = parameter.annotation, parameter.default
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            others['extra_items'] = hint
+        elif parameter.kind is Parameter.VAR_POSITIONAL:
+            fields[parameter.name] = NotRequired[list[hint]]
+        elif default is Parameter.empty:
+            fields[parameter.name] = hint
+        else:
+            fields[parameter.name] = Annotated[hint, default if isinstance(default, FieldInfo) else Field(default)]
+    arguments = cast(Any, TypedDict)('Arguments', fields, **others)
+    arguments.__pydantic_config__ = ConfigDict(extra='allow' if others else 'forbid')
+    return arguments
+
+
+@functools.lru_cache(512)
+def _plain_fragment(hint: Any, spelling: str) -> bytes:
+    """`spelling` keeps apart the unions that are equal but differ in order."""
+    return dumps(json_schema(TypeAdapter(hint)))
+
+
+def _plain_schema(parameters: list[Parameter]) -> Json | None:
+    """The schema put together from each type's own, which is worked out once. `None` if a type is not plain."""
+    properties: Json = {}
+    for p in parameters:
+        simple_default = p.default is Parameter.empty or type(p.default) in SCALARS
+        if p.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD) or not (
+            simple_default and is_plain(p.annotation)
+        ):
+            return None
+        properties[p.name] = loads(_plain_fragment(p.annotation, repr(p.annotation)))
+        if p.default is not Parameter.empty:
+            properties[p.name]['default'] = p.default
+    required = [p.name for p in parameters if p.default is Parameter.empty]
+    schema: Json = {'additionalProperties': False, 'properties': properties, 'type': 'object'}
+    return {**schema, 'required': required} if required else schema
+
+
+def _return_schema(hint: Any) -> Json | None:
+    if is_plain(hint):
+        return loads(_plain_fragment(hint, repr(hint)))
+    if (get_origin(hint) or hint) is ToolReturn:
+        return _return_schema(next(iter(get_args(hint)), Any))
+    try:
+        return None if hint is Any else TypeAdapter[Any](hint).json_schema(mode='serialization')
+    except PydanticUserError:
+        return None

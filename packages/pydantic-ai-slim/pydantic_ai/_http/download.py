@@ -1,0 +1,94 @@
+"""Downloads a file for a provider that cannot, without letting its URL reach into the local network."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import socket
+
+import httpx
+
+from .._threads import within
+from ..exceptions import UserError
+from ..messages import BinaryContent, FileUrl
+from .transport import proxy_for, tls_context
+
+MAX_BYTES = 50 * 2**20
+MAX_REDIRECTS = 5
+MAX_SECONDS = 120
+
+_NAT64 = ipaddress.ip_network('64:ff9b::/96')
+# Cloud metadata services that lie outside the link-local ranges.
+_METADATA = {ipaddress.ip_address(text) for text in ('fd00:ec2::254', '100.100.100.200', '168.63.129.16')}
+
+
+def is_allowed(text: str, allow_local: bool) -> bool:
+    """Whether an IP address may be contacted. Link-local and metadata addresses never may."""
+    address = ipaddress.ip_address(text)
+    if isinstance(address, ipaddress.IPv6Address):
+        tunnelled = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or tunnelled or address
+    if address.is_link_local or address.is_multicast or address in _METADATA:
+        return False
+    return allow_local or address.is_global
+
+
+async def download(file: FileUrl) -> BinaryContent:
+    """The file's content. It is kept on the object, so that each step of a run does not fetch it again."""
+    url, content = vars(file).get('_downloaded', (None, None))
+    if content is None or url != file.url:
+        try:
+            data, media_type = await within(MAX_SECONDS, _fetch(file), httpx.TimeoutException('it took too long'))
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+            # The query is left out, because signed URLs keep their secret there.
+            raise UserError(f'Could not download {file.url.partition("?")[0]}: {error}') from None
+        content = BinaryContent(
+            data,
+            media_type=file.media_type or media_type,
+            identifier=file.identifier,
+            vendor_metadata=file.vendor_metadata,
+        )
+        vars(file)['_downloaded'] = file.url, content
+    return content
+
+
+async def _fetch(file: FileUrl) -> tuple[bytes, str]:
+    url = httpx.URL(file.url)
+    for _ in range(MAX_REDIRECTS + 1):
+        address, proxy = await _checked_address(url, file.force_download == 'allow-local'), proxy_for(url)
+        # Connect to the address that was checked: a second look-up could give another.
+        target = url if proxy else url.copy_with(host=address)
+        headers = {'host': url.netloc.decode(), 'accept-encoding': 'identity'}
+        async with (
+            httpx.AsyncClient(verify=tls_context(), proxy=proxy, trust_env=False, timeout=30) as client,
+            client.stream('GET', target, headers=headers, extensions={'sni_hostname': url.host}) as response,
+        ):
+            if not response.has_redirect_location:
+                return await _read(response)
+            url = url.join(response.headers['location'])
+    raise httpx.TooManyRedirects(f'more than {MAX_REDIRECTS} redirects')
+
+
+async def _checked_address(url: httpx.URL, allow_local: bool) -> str:
+    if url.scheme not in ('http', 'https'):
+        raise httpx.UnsupportedProtocol('only http and https URLs are downloaded')
+    found = await asyncio.get_running_loop().getaddrinfo(url.raw_host.decode(), url.port, type=socket.SOCK_STREAM)
+    addresses = [str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0])]
+    if not all(is_allowed(address, allow_local) for address in addresses):
+        raise PermissionError(
+            f"{url.host} is not a public address. For a private one, use force_download='allow-local'."
+        )
+    return addresses[0]
+
+
+async def _read(response: httpx.Response) -> tuple[bytes, str]:
+    if not response.is_success:
+        raise httpx.HTTPError(f'status {response.status_code}')
+    if response.headers.get('content-encoding', 'identity') != 'identity':  # its size unpacked cannot be capped
+        raise httpx.HTTPError('the server compressed it, though asked not to')
+    data = bytearray()
+    async for chunk in response.aiter_raw():
+        data += chunk
+        if max(len(data), int(response.headers.get('content-length', 0))) > MAX_BYTES:
+            raise httpx.HTTPError(f'it is larger than {MAX_BYTES // 2**20} MB')
+    return bytes(data), response.headers.get('content-type', 'application/octet-stream').partition(';')[0].strip()

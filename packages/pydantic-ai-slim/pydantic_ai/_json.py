@@ -1,0 +1,57 @@
+"""JSON that every provider and database accepts: no NaN and no lone surrogates."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any, cast
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+Json = dict[str, Any]
+
+
+def dumps(value: Any) -> bytes:
+    """Encode anything that pydantic can. Bytes become base64, and NaN becomes null."""
+    try:
+        return to_json(value, bytes_mode='base64', inf_nan_mode='null')
+    except (PydanticSerializationError, UnicodeError):
+        return to_json(scrub(value), bytes_mode='base64', inf_nan_mode='null')
+
+
+def loads(data: str | bytes) -> Any:
+    """Decode JSON, raising `ValueError` if it is invalid or nested more than 200 deep."""
+    try:
+        return from_json(data)
+    except ValueError as error:
+        # Half an emoji is legal JSON, which only the standard library reads.
+        if 'surrogate' not in str(error) and 'hex escape' not in str(error):
+            raise
+        try:
+            return scrub(json.loads(data))
+        except RecursionError:
+            raise error from None
+
+
+def scrub(value: Any) -> Any:
+    """Replace lone surrogates, such as those in undecodable file names, with U+FFFD."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode('utf-16', 'surrogatepass').decode('utf-16', 'replace')
+    if isinstance(value, dict):
+        return {scrub(key): scrub(item) for key, item in cast(Json, value).items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [scrub(item) for item in cast('list[Any]', value)]
+    if hasattr(value, 'model_dump'):
+        return scrub(value.model_dump(by_alias=True))
+    if dataclasses.is_dataclass(value):
+        return {field.name: scrub(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return scrub(str(value)) if hasattr(value, '__fspath__') else value
+
+
+def as_object(text: str) -> Json | None:
+    """The JSON object that the text holds, or `None` if it holds anything else."""
+    try:
+        value = loads(text)
+    except ValueError:
+        return None
+    return cast(Json, value) if isinstance(value, dict) else None

@@ -1,0 +1,26 @@
+"""Prices of requests, from the table that ships with genai-prices. Nothing is fetched."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ._utils import needs_extra
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+    from .messages import ModelResponse
+
+
+def price(response: ModelResponse) -> PriceCalculation:
+    """What a response cost. Raises `LookupError` for a model that the table lacks."""
+    with needs_extra('prices', 'Working out costs'):
+        from genai_prices import calc_price
+
+    model, usage, when = response.model_name or '', response.usage, response.timestamp
+    if response.provider_url:
+        try:
+            return calc_price(usage, model, provider_api_url=response.provider_url, genai_request_timestamp=when)
+        except LookupError:
+            pass
+    return calc_price(usage, model, provider_id=response.provider_name, genai_request_timestamp=when)

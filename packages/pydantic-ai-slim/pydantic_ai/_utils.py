@@ -1,0 +1,88 @@
+"""Small helpers with no knowledge of agents."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import os
+import time
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime, timezone
+from typing import Any, TypeVar, cast
+
+T = TypeVar('T')
+
+now: Callable[[], datetime] = functools.partial(datetime.now, timezone.utc)
+
+
+def new_id() -> str:
+    """A UUID of version 7, which sorts by time."""
+    stamp, noise = f'{time.time_ns() // 1_000_000:012x}', os.urandom(9).hex()
+    return f'{stamp[:8]}-{stamp[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}'
+
+
+def new_call_id() -> str:
+    """An id for a tool call that came without one."""
+    return f'pyd_ai_{os.urandom(16).hex()}'
+
+
+def evolve(original: T, **changes: Any) -> T:
+    """A shallow copy with changes: `dataclasses.replace` without its cost or its call to `__init__`."""
+    copy = object.__new__(type(original))
+    copy.__dict__.update(original.__dict__, **changes)
+    return copy
+
+
+class BriefRepr:
+    """Gives a dataclass a repr that leaves out the fields at their defaults."""
+
+    def __repr__(self) -> str:
+        shown = (
+            f'{field.name}={value!r}'
+            for field in dataclasses.fields(cast(Any, self))
+            if field.repr and not _is_default(value := getattr(self, field.name), field)
+        )
+        return f'{type(self).__qualname__}({", ".join(shown)})'
+
+
+def _is_default(value: Any, field: dataclasses.Field[Any]) -> bool:
+    if field.default_factory in (dict, list):
+        return not value
+    return type(value) is type(field.default) and value == field.default
+
+
+async def resolve(value: T | Awaitable[T]) -> T:
+    """The result of a callback that may be sync or async."""
+    return await value if inspect.isawaitable(value) else value
+
+
+def is_async(function: Any) -> bool:
+    """Whether calling it gives a coroutine, seeing through partials and callable objects."""
+    while isinstance(function, functools.partial):
+        function = cast(Any, function).func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Generator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Generator[None]:
+    """Turn a failed import into an error that names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f'{feature} needs the `{extra}` extra ({error}). From a checkout of this project, '
+            f"run: pip install './packages/pydantic-ai-slim[{extra}]'"
+        ) from error

@@ -1,0 +1,86 @@
+"""Validation of what a model wrote, and JSON schemas that tell it what to write."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Literal, Protocol, cast, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator, core_schema
+from typing_extensions import is_typeddict
+
+from ._json import Json, dumps, loads
+
+Partial = bool | Literal['trailing-strings']
+
+ANY_OBJECT = SchemaValidator(core_schema.dict_schema(core_schema.str_schema()))
+_WANTS_STRUCTURE = {
+    f'{name}_type' for name in 'list tuple set frozen_set dict model model_attributes dataclass'.split()
+}  # noqa: SIM905
+
+
+class Validator(Protocol):
+    """The part of `pydantic_core.SchemaValidator` that checks a tool's arguments."""
+
+    def validate_json(self, input: str | bytes, /, *, allow_partial: Partial = ..., context: Any = ...) -> Any: ...
+
+    def validate_python(self, input: Any, /, *, allow_partial: Partial = ..., context: Any = ...) -> Any: ...
+
+
+class GenerateToolJsonSchema(GenerateJsonSchema):
+    """Leaves out the titles of properties, which only repeat their names."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema(adapter: TypeAdapter[Any], generator: type[GenerateJsonSchema] = GenerateToolJsonSchema) -> Json:
+    """The type's schema. A recursive type is spelled out at the top, where providers want an object."""
+    schema = adapter.json_schema(schema_generator=generator)
+    if reference := schema.pop('$ref', None):
+        schema = {**schema['$defs'][reference.rpartition('/')[2]], **schema}
+    return schema
+
+
+def is_record(annotation: Any) -> bool:
+    """Whether the type is a JSON object with named fields: a model, a dataclass or a TypedDict."""
+    cls = get_origin(annotation) or annotation
+    if not isinstance(cls, type):
+        return False
+    if hasattr(cls, '__pydantic_root_model__'):
+        return not cast(Any, cls).__pydantic_root_model__
+    return dataclasses.is_dataclass(cls) or is_typeddict(cls)
+
+
+def validate(validator: Validator, data: str | Json | None, context: Any = None) -> Any:
+    """Validate a model's JSON. Where it put a list or an object inside a string, that string is decoded."""
+    # A dict goes through JSON as well, so that strict types accept the same input from every provider.
+    text = data.strip() or '{}' if isinstance(data, str) else dumps(data or {})
+    try:
+        return validator.validate_json(text, context=context)
+    except ValidationError as error:
+        decoded = _decode_quoted(text, error)
+        if decoded is None:
+            raise
+    return validator.validate_json(dumps(decoded), context=context)
+
+
+def _decode_quoted(text: str | bytes, error: ValidationError) -> Any:
+    quoted = [item for item in error.errors() if item['type'] in _WANTS_STRUCTURE and isinstance(item['input'], str)]
+    if not quoted:
+        return None
+    root, changed = [loads(text)], False
+    for item in quoted:
+        holder, key = cast(Any, root), cast(Any, 0)
+        for step in item['loc']:
+            inner = holder[key]
+            # Steps that name a member of a union are not in the data.
+            if (isinstance(inner, dict) and step in inner) or (isinstance(inner, list) and isinstance(step, int)):
+                holder, key = cast(Any, inner), step
+        if holder[key] == item['input'] and item['input'].lstrip().startswith(('[', '{')):
+            try:
+                holder[key], changed = loads(item['input']), True
+            except ValueError:
+                continue
+    return root[0] if changed else None

@@ -1,0 +1,247 @@
+"""What a prompt or a tool result can hold besides text."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from pydantic import AfterValidator, ConfigDict, Discriminator, TypeAdapter
+
+from .._utils import BriefRepr
+
+# Spelled out because the system's own table differs from machine to machine.
+_MEDIA_TYPES = {
+    **{name: f'image/{name}' for name in ('jpeg', 'png', 'gif', 'webp')},
+    **{name: f'audio/{name}' for name in ('wav', 'flac', 'ogg', 'aiff', 'aac')},
+    **{name: f'video/{name}' for name in ('mp4', 'webm', 'mpeg')},
+    **{name: f'text/{name}' for name in ('csv', 'html')},
+    'mp3': 'audio/mpeg',
+    'mov': 'video/quicktime',
+    'txt': 'text/plain',
+    'md': 'text/markdown',
+    'pdf': 'application/pdf',
+    'docx': 'application/vnd.openxmlformats-officedocument.wordprocessingml.document',
+    'xlsx': 'application/vnd.openxmlformats-officedocument.spreadsheetml.sheet',
+}
+_FORMATS = {media_type: name for name, media_type in _MEDIA_TYPES.items()} | {'audio/x-wav': 'wav'}
+
+
+def _guess_media_type(path: str) -> str:
+    import mimetypes
+
+    return _MEDIA_TYPES.get(path.rpartition('.')[2].lower()) or mimetypes.guess_type(path)[0] or ''
+
+
+def _short_hash(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:6]
+
+
+class LazySerializer:
+    """Lets `pydantic_core.to_json` store a dataclass as `ModelMessagesTypeAdapter` does."""
+
+    def __init__(self) -> None:
+        self._serializers: dict[type, Any] = {}
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            raise AttributeError('__pydantic_serializer__')
+        if owner not in self._serializers:
+            self._serializers[owner] = TypeAdapter[Any](owner).serializer
+        return self._serializers[owner]
+
+
+class _Media(BriefRepr):
+    media_type: str
+
+    @property
+    def format(self) -> str:
+        """The usual file extension of the media type."""
+        return _FORMATS.get(self.media_type) or self.media_type.rpartition('/')[2]
+
+
+@dataclass(repr=False)
+class FileUrl(_Media):
+    """A file that the provider fetches, or that we download for a provider that cannot."""
+
+    url: str
+    _: KW_ONLY
+    force_download: bool | Literal['allow-local'] = False
+    """Download it here even if the provider could. Only `'allow-local'` permits private addresses."""
+    vendor_metadata: dict[str, Any] | None = None
+    media_type: str = ''
+    """Taken from the URL's extension if not given; empty if that says nothing."""
+    identifier: str = ''
+    """A short name by which the model can refer to the file."""
+
+    def __post_init__(self) -> None:
+        self.media_type = self.media_type or _guess_media_type(urlsplit(self.url).path)
+        self.identifier = self.identifier or _short_hash(self.url.encode())
+
+
+@dataclass(kw_only=True, repr=False)
+class ImageUrl(FileUrl):
+    """The URL of an image."""
+
+    kind: Literal['image-url'] = 'image-url'
+
+
+@dataclass(kw_only=True, repr=False)
+class AudioUrl(FileUrl):
+    """The URL of a sound file."""
+
+    kind: Literal['audio-url'] = 'audio-url'
+
+
+@dataclass(kw_only=True, repr=False)
+class DocumentUrl(FileUrl):
+    """The URL of a document."""
+
+    kind: Literal['document-url'] = 'document-url'
+
+
+@dataclass(kw_only=True, repr=False)
+class VideoUrl(FileUrl):
+    """The URL of a video."""
+
+    kind: Literal['video-url'] = 'video-url'
+
+    @property
+    def is_youtube(self) -> bool:
+        """Whether it is a YouTube page, which Gemini reads directly."""
+        return urlsplit(self.url).hostname in ('youtu.be', 'youtube.com', 'www.youtube.com', 'm.youtube.com')
+
+
+@dataclass(repr=False, eq=False)
+class BinaryContent(_Media):
+    """A file's bytes."""
+
+    data: bytes
+    _: KW_ONLY
+    media_type: str
+    vendor_metadata: dict[str, Any] | None = None
+    kind: Literal['binary'] = 'binary'
+    identifier: str = ''
+    """A short name by which the model can refer to the file."""
+
+    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(ser_json_bytes='base64', val_json_bytes='base64')
+    __pydantic_serializer__ = LazySerializer()
+
+    def __post_init__(self) -> None:
+        self.identifier = self.identifier or _short_hash(self.data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BinaryContent) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f'{type(self).__name__}(<{len(self.data)} bytes>, media_type={self.media_type!r})'
+
+    @staticmethod
+    def narrow_type(bc: BinaryContent) -> BinaryContent:
+        """The same content, as a `BinaryImage` if it is an image."""
+        return BinaryImage(**vars(bc)) if bc.is_image and not isinstance(bc, BinaryImage) else bc
+
+    @classmethod
+    def from_data_uri(cls, data_uri: str) -> BinaryContent:
+        """Read a `data:` URI."""
+        header, comma, payload = data_uri.partition(',')
+        if not header.startswith('data:') or not comma:
+            raise ValueError("A data URI starts with 'data:' and has a comma before its data")
+        data = base64.b64decode(payload) if header.endswith(';base64') else unquote_to_bytes(payload)
+        return cls.narrow_type(BinaryContent(data, media_type=header[5:].partition(';')[0] or 'text/plain'))
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> BinaryContent:
+        """Read a file, taking the media type from its extension."""
+        media_type = _guess_media_type(os.fspath(path)) or 'application/octet-stream'
+        return cls.narrow_type(BinaryContent(Path(path).read_bytes(), media_type=media_type))
+
+    @property
+    def base64(self) -> str:
+        """The bytes in base64."""
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def data_uri(self) -> str:
+        """The content as a `data:` URI."""
+        return f'data:{self.media_type};base64,{self.base64}'
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is an image."""
+        return self.media_type.startswith('image/')
+
+    @property
+    def is_audio(self) -> bool:
+        """Whether it is sound."""
+        return self.media_type.startswith('audio/')
+
+    @property
+    def is_video(self) -> bool:
+        """Whether it is a video."""
+        return self.media_type.startswith('video/')
+
+    @property
+    def is_document(self) -> bool:
+        """Whether it is none of image, sound and video."""
+        return not (self.is_image or self.is_audio or self.is_video)
+
+
+class BinaryImage(BinaryContent):
+    """An image's bytes. As an output type, it asks the model for an image."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.is_image:
+            raise ValueError(f"The media type of a BinaryImage starts with 'image/', but got {self.media_type!r}")
+
+
+@dataclass(repr=False)
+class UploadedFile(_Media):
+    """A file that was uploaded to a provider beforehand."""
+
+    file_id: str
+    provider_name: str
+    _: KW_ONLY
+    vendor_metadata: dict[str, Any] | None = None
+    kind: Literal['uploaded-file'] = 'uploaded-file'
+    media_type: str = ''
+    identifier: str = ''
+
+    def __post_init__(self) -> None:
+        self.media_type = self.media_type or _guess_media_type(self.file_id) or 'application/octet-stream'
+        self.identifier = self.identifier or _short_hash(self.file_id.encode())
+
+
+@dataclass(repr=False)
+class TextContent(BriefRepr):
+    """Text with metadata that is stored but not sent to the model."""
+
+    content: str
+    _: KW_ONLY
+    metadata: Any = None
+    kind: Literal['text-content'] = 'text-content'
+
+
+@dataclass(repr=False)
+class CachePoint(BriefRepr):
+    """Marks the end of a prefix that the provider should cache. Providers that cache by themselves skip it."""
+
+    kind: Literal['cache-point'] = 'cache-point'
+    ttl: Literal['5m', '1h'] = '5m'
+
+
+AnyBinary: TypeAlias = Annotated[BinaryContent, AfterValidator(BinaryContent.narrow_type)]
+MultiModalContent: TypeAlias = ImageUrl | AudioUrl | DocumentUrl | VideoUrl | BinaryContent | UploadedFile
+UserContent: TypeAlias = (
+    str
+    | Annotated[
+        ImageUrl | AudioUrl | DocumentUrl | VideoUrl | AnyBinary | UploadedFile | TextContent | CachePoint,
+        Discriminator('kind'),
+    ]
+)
+FILE_TYPES = (FileUrl, BinaryContent, UploadedFile)

@@ -1,0 +1,190 @@
+"""What a stream reports while a run is under way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Discriminator
+
+from .._utils import BriefRepr, evolve
+from ._content import UserContent
+from ._messages import ModelResponsePart
+from ._parts import BaseToolCallPart, RetryPromptPart, TextPart, ThinkingPart, ToolCallPart, ToolReturnPart
+
+
+def _expect(part: Any, kind: type, delta: object) -> Any:
+    if not isinstance(part, kind):
+        raise ValueError(f'A {type(delta).__name__} cannot be applied to a {type(part).__name__}')
+    return part
+
+
+@dataclass(repr=False)
+class TextPartDelta(BriefRepr):
+    """More text for a `TextPart`."""
+
+    content_delta: str
+    part_delta_kind: Literal['text'] = 'text'
+
+    def apply(self, part: ModelResponsePart) -> TextPart:
+        """A copy of the part with this added."""
+        text: TextPart = _expect(part, TextPart, self)
+        return evolve(text, content=text.content + self.content_delta)
+
+
+@dataclass(repr=False)
+class ThinkingPartDelta(BriefRepr):
+    """More reasoning for a `ThinkingPart`, or its new signature."""
+
+    content_delta: str | None = None
+    signature_delta: str | None = None
+    part_delta_kind: Literal['thinking'] = 'thinking'
+
+    def apply(self, part: ModelResponsePart) -> ThinkingPart:
+        """A copy of the part with this added."""
+        old: ThinkingPart = _expect(part, ThinkingPart, self)
+        content = old.content + (self.content_delta or '')
+        return evolve(old, content=content, signature=self.signature_delta or old.signature)
+
+
+@dataclass(kw_only=True, repr=False)
+class ToolCallPartDelta(BriefRepr):
+    """More of a tool call's name or arguments."""
+
+    tool_name_delta: str | None = None
+    args_delta: str | None = None
+    tool_call_id: str | None = None
+    part_delta_kind: Literal['tool_call'] = 'tool_call'
+
+    def apply(self, part: ModelResponsePart) -> ModelResponsePart:
+        """A copy of the part with this added."""
+        call = _expect(part, BaseToolCallPart, self)
+        args = (call.args or '') + self.args_delta if self.args_delta else call.args
+        return evolve(call, tool_name=call.tool_name + (self.tool_name_delta or ''), args=args)
+
+
+ModelResponsePartDelta: TypeAlias = Annotated[
+    TextPartDelta | ThinkingPartDelta | ToolCallPartDelta, Discriminator('part_delta_kind')
+]
+
+
+@dataclass(repr=False)
+class PartStartEvent(BriefRepr):
+    """A part of the response has begun. The part holds its first piece of content."""
+
+    index: int
+    part: ModelResponsePart
+    previous_part_kind: str | None = None
+    event_kind: Literal['part_start'] = 'part_start'
+
+
+@dataclass(repr=False)
+class PartDeltaEvent(BriefRepr):
+    """The part at `index` has grown."""
+
+    index: int
+    delta: ModelResponsePartDelta
+    event_kind: Literal['part_delta'] = 'part_delta'
+
+
+@dataclass(repr=False)
+class PartEndEvent(BriefRepr):
+    """A part that streamed (text, thinking or a call) is whole."""
+
+    index: int
+    part: ModelResponsePart
+    next_part_kind: str | None = None
+    event_kind: Literal['part_end'] = 'part_end'
+
+
+@dataclass(kw_only=True, repr=False)
+class FinalResultEvent(BriefRepr):
+    """The part that has just begun may be the run's output. A later tool call or retry can still overtake it."""
+
+    tool_name: str | None
+    tool_call_id: str | None
+    event_kind: Literal['final_result'] = 'final_result'
+
+
+@dataclass(repr=False)
+class ToolCallEvent(BriefRepr):
+    """A call is about to be handled."""
+
+    part: ToolCallPart
+    _: KW_ONLY
+    args_valid: bool | None = None
+
+    @property
+    def tool_call_id(self) -> str:
+        """The id that its result will carry."""
+        return self.part.tool_call_id
+
+
+@dataclass(kw_only=True, repr=False)
+class FunctionToolCallEvent(ToolCallEvent):
+    """A function tool is about to be called."""
+
+    event_kind: Literal['function_tool_call'] = 'function_tool_call'
+
+
+@dataclass(kw_only=True, repr=False)
+class OutputToolCallEvent(ToolCallEvent):
+    """An output tool is about to be called."""
+
+    event_kind: Literal['output_tool_call'] = 'output_tool_call'
+
+
+@dataclass(repr=False)
+class ToolResultEvent(BriefRepr):
+    """A call has its result."""
+
+    part: ToolReturnPart | RetryPromptPart
+    _: KW_ONLY
+    content: str | Sequence[UserContent] | None = None
+    """What the model is shown after the result, from `ToolReturn.content`."""
+
+    @property
+    def tool_call_id(self) -> str:
+        """The id of the call."""
+        return self.part.tool_call_id
+
+    @property
+    def result(self) -> ToolReturnPart | RetryPromptPart:
+        """Another name for `part`."""
+        return self.part
+
+
+@dataclass(kw_only=True, repr=False)
+class FunctionToolResultEvent(ToolResultEvent):
+    """A function tool has its result."""
+
+    event_kind: Literal['function_tool_result'] = 'function_tool_result'
+
+
+@dataclass(kw_only=True, repr=False)
+class OutputToolResultEvent(ToolResultEvent):
+    """An output tool has its result."""
+
+    event_kind: Literal['output_tool_result'] = 'output_tool_result'
+
+
+@dataclass(kw_only=True, repr=False)
+class DelegateEvent(BriefRepr):
+    """An event of an agent that one of this run's tools is running. Deeper delegates nest."""
+
+    event: AgentStreamEvent
+    agent_name: str | None
+    run_id: str
+    tool_call_id: str | None
+    """The call, in this run, that started the delegate."""
+    event_kind: Literal['delegate'] = 'delegate'
+
+
+_ResponseEvent = PartStartEvent | PartDeltaEvent | PartEndEvent | FinalResultEvent
+_ToolEvent = (
+    FunctionToolCallEvent | FunctionToolResultEvent | OutputToolCallEvent | OutputToolResultEvent | DelegateEvent
+)
+ModelResponseStreamEvent: TypeAlias = Annotated[_ResponseEvent, Discriminator('event_kind')]
+HandleResponseEvent: TypeAlias = Annotated[_ToolEvent, Discriminator('event_kind')]
+AgentStreamEvent: TypeAlias = Annotated[_ResponseEvent | _ToolEvent, Discriminator('event_kind')]

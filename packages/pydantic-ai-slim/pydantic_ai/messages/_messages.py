@@ -1,0 +1,174 @@
+"""Requests and responses, and the adapter that stores them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast, get_args
+
+from pydantic import ConfigDict, Discriminator, GetCoreSchemaHandler, TypeAdapter
+from pydantic_core import core_schema
+
+from .._json import Json
+from .._prices import price
+from .._utils import BriefRepr, now
+from ..usage import RequestUsage
+from ._content import BinaryContent, BinaryImage
+from ._parts import (
+    CompactionPart,
+    FilePart,
+    NativeToolCallPart,
+    NativeToolReturnPart,
+    RetryPromptPart,
+    SystemPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UnknownPart,
+    UserPromptPart,
+)
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+FinishReason: TypeAlias = Literal['stop', 'length', 'content_filter', 'tool_call', 'error']
+
+_RequestPart = SystemPromptPart | UserPromptPart | ToolReturnPart | RetryPromptPart | UnknownPart
+_ResponsePart = (
+    TextPart
+    | ToolCallPart
+    | ThinkingPart
+    | FilePart
+    | NativeToolCallPart
+    | NativeToolReturnPart
+    | CompactionPart
+    | UnknownPart
+)
+_KINDS = tuple(part.part_kind for part in (*get_args(_RequestPart), *get_args(_ResponsePart)))
+_OUTCOMES = {'interrupted': 'failed', 'retried': 'failed', 'skipped': 'success'}
+
+
+def _translate(stored: Any) -> Any:
+    """Read a part in a spelling that only Pydantic AI 2 writes."""
+    part = cast(Json, stored) if isinstance(stored, dict) else {}
+    kind, outcome = part.get('part_kind'), str(part.get('outcome'))
+    if kind == 'retry-feedback' or (kind, outcome) == ('tool-return', 'retried'):
+        return {**part, 'part_kind': 'retry-prompt'}
+    if isinstance(kind, str) and kind not in _KINDS:
+        return UnknownPart(part)
+    return {**part, 'outcome': _OUTCOMES[outcome]} if outcome in _OUTCOMES else cast(Any, stored)
+
+
+class _OrTranslated:
+    """Tries `_translate` only on parts that do not load as they are, so the usual ones stay in native code."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        tagged = handler(source)
+        translated = core_schema.no_info_before_validator_function(_translate, tagged)
+        choices: list[Any] = [(tagged, 'part'), (translated, 'translated')]
+        return core_schema.union_schema(choices, mode='left_to_right', serialization=cast(Any, tagged))
+
+
+ModelRequestPart: TypeAlias = Annotated[_RequestPart, Discriminator('part_kind'), _OrTranslated()]
+ModelResponsePart: TypeAlias = Annotated[_ResponsePart, Discriminator('part_kind'), _OrTranslated()]
+
+if TYPE_CHECKING:
+    _Parts = Sequence
+else:
+    _Parts = list  # pydantic validates a `Sequence` in Python, and a list natively
+
+
+@dataclass(repr=False)
+class ModelRequest(BriefRepr):
+    """What is sent to the model in one step."""
+
+    parts: _Parts[ModelRequestPart]
+    _: KW_ONLY
+    timestamp: datetime | None = None
+    instructions: str | None = None
+    """The instructions at that step. Only those of the newest request are sent."""
+    kind: Literal['request'] = 'request'
+    run_id: str | None = None
+    conversation_id: str | None = None
+    metadata: Json | None = None
+
+    @classmethod
+    def user_text_prompt(cls, user_prompt: str, *, instructions: str | None = None) -> ModelRequest:
+        """A request that holds one prompt."""
+        return cls([UserPromptPart(user_prompt)], instructions=instructions)
+
+
+@dataclass(repr=False)
+class ModelResponse(BriefRepr):
+    """What the model answered in one step."""
+
+    parts: _Parts[ModelResponsePart]
+    _: KW_ONLY
+    usage: RequestUsage = field(default_factory=RequestUsage)
+    model_name: str | None = None
+    timestamp: datetime = field(default_factory=now)
+    kind: Literal['response'] = 'response'
+    provider_name: str | None = None
+    provider_url: str | None = None
+    provider_details: Json | None = None
+    provider_response_id: str | None = None
+    finish_reason: FinishReason | None = None
+    run_id: str | None = None
+    conversation_id: str | None = None
+    metadata: Json | None = None
+    state: str = 'complete'
+    """`'incomplete'` while it streams, and `'interrupted'` if the stream was cut or cancelled."""
+
+    @property
+    def text(self) -> str | None:
+        """All its text, with a blank line wherever another kind of part came between."""
+        return self._joined(TextPart)
+
+    @property
+    def thinking(self) -> str | None:
+        """All its reasoning."""
+        return self._joined(ThinkingPart)
+
+    def _joined(self, kind: type[TextPart | ThinkingPart]) -> str | None:
+        pieces: list[str] = []
+        for index, part in enumerate(self.parts):
+            if isinstance(part, kind):
+                apart = pieces and not isinstance(self.parts[index - 1], kind)
+                pieces.append(f'\n\n{part.content}' if apart else part.content)
+        return ''.join(pieces) if pieces else None
+
+    @property
+    def files(self) -> list[BinaryContent]:
+        """The files that the model made."""
+        return [BinaryContent.narrow_type(part.content) for part in self.parts if isinstance(part, FilePart)]
+
+    @property
+    def images(self) -> list[BinaryImage]:
+        """The images that the model made."""
+        return [file for file in self.files if isinstance(file, BinaryImage)]
+
+    @property
+    def tool_calls(self) -> list[ToolCallPart]:
+        """The calls that we are to run."""
+        return [part for part in self.parts if isinstance(part, ToolCallPart)]
+
+    @property
+    def native_tool_calls(self) -> list[tuple[NativeToolCallPart, NativeToolReturnPart]]:
+        """Each call that the provider ran, with its result."""
+        results = {part.tool_call_id: part for part in self.parts if isinstance(part, NativeToolReturnPart)}
+        calls = [part for part in self.parts if isinstance(part, NativeToolCallPart)]
+        return [(call, results[call.tool_call_id]) for call in calls if call.tool_call_id in results]
+
+    def cost(self) -> PriceCalculation:
+        """Its price. Needs the `prices` extra, and raises `LookupError` for a model with no known price."""
+        return price(self)
+
+
+ModelMessage: TypeAlias = Annotated[ModelRequest | ModelResponse, Discriminator('kind')]
+
+ModelMessagesTypeAdapter: TypeAdapter[list[ModelMessage]] = TypeAdapter(
+    list[ModelMessage], config=ConfigDict(defer_build=True, ser_json_bytes='base64')
+)
+"""Dumps a history to JSON and loads it again."""

@@ -1,0 +1,271 @@
+"""The parts that requests and responses are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, cast
+
+from pydantic import PlainSerializer, ValidationError
+from pydantic_core import core_schema
+from typing_extensions import TypeVar
+
+from .._json import Json, as_object, dumps, scrub
+from .._utils import BriefRepr, new_call_id, now
+from ..exceptions import ModelRetry
+from ._content import FILE_TYPES, AnyBinary, LazySerializer, MultiModalContent, UserContent
+from ._stored import StoredValue, store
+
+ValueT = TypeVar('ValueT', default=Any)
+
+MAX_ECHOED_INPUT = 2000
+
+
+@dataclass(repr=False)
+class SystemPromptPart(BriefRepr):
+    """A system prompt. Unlike instructions, it stays in the history."""
+
+    content: str
+    _: KW_ONLY
+    timestamp: datetime = field(default_factory=now)
+    dynamic_ref: str | None = None
+    """The function that writes it anew for each run, if any."""
+    part_kind: Literal['system-prompt'] = 'system-prompt'
+
+
+@dataclass(repr=False)
+class UserPromptPart(BriefRepr):
+    """What the user said."""
+
+    content: str | Sequence[UserContent]
+    _: KW_ONLY
+    timestamp: datetime = field(default_factory=now)
+    part_kind: Literal['user-prompt'] = 'user-prompt'
+
+
+@dataclass(repr=False)
+class ToolReturn(BriefRepr, Generic[ValueT]):
+    """A tool's result with extras: `content` is shown to the model after it, and `metadata` is only stored."""
+
+    return_value: ValueT
+    _: KW_ONLY
+    content: str | Sequence[UserContent] | None = None
+    metadata: Any = None
+    kind: Literal['tool-return'] = 'tool-return'
+
+
+@dataclass(repr=False)
+class BaseToolReturnPart(BriefRepr):
+    """The result of a tool call."""
+
+    tool_name: str
+    content: StoredValue
+    tool_call_id: str = field(default_factory=new_call_id)
+    _: KW_ONLY
+    metadata: StoredValue = None
+    timestamp: datetime = field(default_factory=now)
+    outcome: Literal['success', 'failed', 'denied'] = 'success'
+
+    __pydantic_serializer__ = LazySerializer()
+
+    @property
+    def files(self) -> list[MultiModalContent]:
+        """The files in the result: the result itself, or items of a list."""
+        items = cast('list[Any]', self.content) if isinstance(self.content, (list, tuple)) else (self.content,)
+        return [cast(MultiModalContent, item) for item in items if isinstance(item, FILE_TYPES)]
+
+    def _data(self) -> Any:
+        if not (files := self.files):
+            return self.content
+        items = [self.content] if self.content is files[0] else self.content
+        named = [f'See file {item.identifier}' if isinstance(item, FILE_TYPES) else item for item in items]
+        return named[0] if len(named) == 1 else named
+
+    def model_response_str(self, *, wrap_if_error: bool = True) -> str:
+        """The result as text for the model, with files replaced by their identifiers."""
+        data = self.content if type(self.content) is str else self._data()
+        if wrap_if_error and self.outcome == 'failed':
+            data = {'error': data}
+        return data if isinstance(data, str) else '' if data is None else dumps(data).decode()
+
+    def model_response_object(self) -> Json:
+        """The result as a JSON object, for providers that take nothing else."""
+        key = 'error' if self.outcome == 'failed' else 'return_value'
+        wrapped = as_object(dumps({key: self._data()}).decode()) or {}
+        return wrapped[key] if key != 'error' and isinstance(wrapped[key], dict) else wrapped
+
+    def has_content(self) -> bool:
+        """Whether the tool returned anything."""
+        return self.content is not None
+
+
+@dataclass(kw_only=True, repr=False)
+class ToolReturnPart(BaseToolReturnPart):
+    """The result of a tool that we ran."""
+
+    part_kind: Literal['tool-return'] = 'tool-return'
+
+
+@dataclass(repr=False)
+class RetryPromptPart(BriefRepr):
+    """Tells the model what was wrong with a call, or with its answer if `tool_name` is `None`."""
+
+    content: Annotated[list[Json] | str, PlainSerializer(store, when_used='json')]
+    _: KW_ONLY
+    tool_name: str | None = None
+    tool_call_id: str = field(default_factory=new_call_id)
+    timestamp: datetime = field(default_factory=now)
+    part_kind: Literal['retry-prompt'] = 'retry-prompt'
+
+    @classmethod
+    def from_error(
+        cls, error: ValidationError | ModelRetry, *, tool_name: str | None = None, tool_call_id: str | None = None
+    ) -> RetryPromptPart:
+        """Describe a validation error or a `ModelRetry`."""
+        if isinstance(error, ModelRetry):
+            content = scrub(error.message)
+        else:
+            details = error.errors(include_url=False, include_context=False)
+            content = [{**item, 'loc': list(item['loc']), 'input': _echo(item['input'])} for item in details]
+        return cls(content, tool_name=tool_name, tool_call_id=tool_call_id or new_call_id())
+
+    def model_response(self) -> str:
+        """The complaint as text for the model."""
+        if isinstance(self.content, str):
+            problem = self.content
+        else:
+            problem = f'Validation failed: {dumps(self.content).decode()}'
+        return f'{problem}\n\nCorrect this and try again.'
+
+
+def _echo(value: Any) -> Any:
+    """Each error repeats its input, which the model has already paid for once."""
+    stored = store(value)
+    text = stored if isinstance(stored, str) else dumps(stored).decode()
+    return stored if len(text) <= MAX_ECHOED_INPUT else text[:MAX_ECHOED_INPUT] + '...'
+
+
+@dataclass(kw_only=True, repr=False)
+class ProviderPart(BriefRepr):
+    """What every part of a response can carry for the provider that made it."""
+
+    id: str | None = None
+    provider_name: str | None = None
+    provider_details: Json | None = None
+
+
+@dataclass(repr=False)
+class TextPart(ProviderPart):
+    """Text from the model."""
+
+    content: str
+    _: KW_ONLY
+    part_kind: Literal['text'] = 'text'
+
+    def has_content(self) -> bool:
+        """Whether there is any text."""
+        return bool(self.content)
+
+
+@dataclass(repr=False)
+class ThinkingPart(ProviderPart):
+    """The model's reasoning. The signature is sent back only to the provider that made it."""
+
+    content: str
+    _: KW_ONLY
+    signature: str | None = None
+    part_kind: Literal['thinking'] = 'thinking'
+
+    def has_content(self) -> bool:
+        """Whether there is any text."""
+        return bool(self.content)
+
+
+@dataclass(repr=False)
+class FilePart(ProviderPart):
+    """A file that the model made."""
+
+    content: AnyBinary
+    _: KW_ONLY
+    part_kind: Literal['file'] = 'file'
+
+    def has_content(self) -> bool:
+        """Whether the file has any bytes."""
+        return bool(self.content.data)
+
+
+@dataclass(repr=False)
+class CompactionPart(ProviderPart):
+    """A provider's own summary of the conversation before it."""
+
+    content: str | None = None
+    _: KW_ONLY
+    encrypted_content: str | None = None
+    part_kind: Literal['compaction'] = 'compaction'
+
+
+@dataclass(repr=False)
+class BaseToolCallPart(ProviderPart):
+    """A call of a tool. `args` is a dict, or JSON text as the model wrote it."""
+
+    tool_name: str
+    args: str | Json | None = None
+    tool_call_id: str = field(default_factory=new_call_id)
+
+    def args_as_dict(self, *, raise_if_invalid: bool = False) -> Json:
+        """The arguments as a dict. Text that is not a JSON object comes back under the key `INVALID_JSON`."""
+        if not isinstance(self.args, str):
+            return self.args or {}
+        if (parsed := as_object(self.args.strip() or '{}')) is not None:
+            return parsed
+        if raise_if_invalid:
+            raise ValueError(f'The arguments of {self.tool_name!r} are not a JSON object')
+        return {'INVALID_JSON': self.args}
+
+    def args_as_json_str(self) -> str:
+        """The arguments as JSON text."""
+        return self.args or '{}' if isinstance(self.args, str) else dumps(self.args or {}).decode()
+
+    def has_content(self) -> bool:
+        """Whether there are any arguments."""
+        return bool(self.args)
+
+
+@dataclass(kw_only=True, repr=False)
+class ToolCallPart(BaseToolCallPart):
+    """A call that we are to run."""
+
+    part_kind: Literal['tool-call'] = 'tool-call'
+
+
+@dataclass(kw_only=True, repr=False)
+class NativeToolCallPart(BaseToolCallPart):
+    """A call that the provider ran."""
+
+    part_kind: Literal['builtin-tool-call'] = 'builtin-tool-call'
+
+
+@dataclass(kw_only=True, repr=False)
+class NativeToolReturnPart(BaseToolReturnPart):
+    """The result of a tool that the provider ran."""
+
+    provider_name: str | None = None
+    provider_details: Json | None = None
+    part_kind: Literal['builtin-tool-return'] = 'builtin-tool-return'
+
+
+@dataclass
+class UnknownPart:
+    """A stored part of a kind that this version does not know. It is stored again as it was, and never sent."""
+
+    data: Json
+    part_kind: Literal['unknown'] = 'unknown'
+
+    __pydantic_serializer__ = LazySerializer()
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
+        schema = handler(source)
+        schema['serialization'] = core_schema.plain_serializer_function_ser_schema(lambda part: part.data)
+        return schema

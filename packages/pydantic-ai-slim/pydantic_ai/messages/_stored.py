@@ -1,0 +1,72 @@
+"""How a tool's result, which can be any value, is stored as JSON and read back."""
+
+from __future__ import annotations
+
+import base64
+import functools
+from typing import Annotated, Any, TypeAlias, cast
+
+from pydantic import AfterValidator, PlainSerializer, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError
+
+from .._json import Json, dumps, loads, scrub
+from ._content import FILE_TYPES, UserContent
+
+_BYTES, _LITERAL = '__bytes__', '__literal__'
+_FILE_KINDS = ('image-url', 'audio-url', 'document-url', 'video-url', 'binary', 'uploaded-file')
+
+
+@functools.cache
+def _files() -> TypeAdapter[Any]:
+    return TypeAdapter(UserContent)
+
+
+def _is_special(value: Json) -> bool:
+    if len(value) == 1:
+        return _BYTES in value or _LITERAL in value
+    return 'media_type' in value and value.get('kind') in _FILE_KINDS
+
+
+def store(value: Any) -> Any:
+    """The value as JSON data. A dict that only looks like a file is marked, so that it never becomes one."""
+    if isinstance(value, str):
+        return scrub(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, dict):
+        stored = {scrub(key): store(item) for key, item in cast(Json, value).items()}
+        return {_LITERAL: stored} if _is_special(stored) else stored
+    if isinstance(value, (list, tuple)):
+        return [store(item) for item in cast('list[Any]', value)]
+    if isinstance(value, bytes):
+        return {_BYTES: base64.b64encode(value).decode()}
+    if isinstance(value, FILE_TYPES):
+        return _files().dump_python(value, mode='json')
+    try:
+        plain = loads(dumps(value))
+    except PydanticSerializationError:
+        return repr(value)  # metadata may hold anything, and must not cost the user their history
+    return plain if isinstance(plain, float) else store(plain)
+
+
+def restore(value: Any) -> Any:
+    """Undo `store`, as far as JSON allows: files and bytes come back, and models come back as dicts."""
+    if isinstance(value, list):
+        return [restore(item) for item in cast('list[Any]', value)]
+    if not isinstance(value, dict):
+        return value
+    fields = cast(Json, value)
+    if _is_special(fields):
+        if isinstance(fields.get(_BYTES), str):
+            return base64.b64decode(fields[_BYTES])
+        if isinstance(fields.get(_LITERAL), dict):
+            fields = cast(Json, fields[_LITERAL])
+        else:
+            try:
+                return _files().validate_python(fields)
+            except ValidationError:
+                pass
+    return {key: restore(item) for key, item in fields.items()}
+
+
+StoredValue: TypeAlias = Annotated[Any, AfterValidator(restore), PlainSerializer(store)]

@@ -1,0 +1,29 @@
+"""The interface of a model, and what is needed to write one."""
+
+from ._assembler import Assembler
+from ._base import (
+    KnownModelName,
+    Model,
+    ModelRequestContext,
+    check_allow_model_requests,
+    infer_model,
+    override_allow_model_requests,
+)
+from ._parameters import ModelRequestParameters
+from ._stream import StreamedResponse
+
+__all__ = [
+    'ALLOW_MODEL_REQUESTS',
+    'Assembler',
+    'KnownModelName',
+    'Model',
+    'ModelRequestContext',
+    'ModelRequestParameters',
+    'StreamedResponse',
+    'check_allow_model_requests',
+    'infer_model',
+    'override_allow_model_requests',
+]
+
+ALLOW_MODEL_REQUESTS = True
+"""Set it to `False` in tests, so that a request to a real model raises instead of costing money."""

@@ -1,0 +1,166 @@
+"""Puts a response together from the pieces that any provider sends, and reports each step as an event."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable
+from typing import Any
+
+from .._json import Json, as_object
+from .._utils import evolve, new_call_id
+from ..messages import (
+    BaseToolCallPart,
+    FinalResultEvent,
+    ModelResponse,
+    ModelResponsePart,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartEndEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPart,
+    ToolCallPartDelta,
+)
+from ._parameters import ModelRequestParameters
+
+
+def unused_id(id: str, *taken: Container[str]) -> str:
+    """The id, or a variant of it if it is taken. Some servers number the calls of every response from zero."""
+    candidate, number = id or new_call_id(), 1
+    while any(candidate in ids for ids in taken):
+        number += 1
+        candidate = f'{id}_{number}' if number < 100 else new_call_id()
+    return candidate
+
+
+class _Slot:
+    """A part and the pieces that have arrived since it was last joined."""
+
+    def __init__(self, index: int, part: Any) -> None:
+        self.index, self.part, self.pieces = index, part, list[str]()
+        self.open = isinstance(part, (TextPart, ThinkingPart, BaseToolCallPart))
+
+    def joined(self) -> Any:
+        if self.pieces:
+            name = 'args' if isinstance(self.part, BaseToolCallPart) else 'content'
+            self.part = evolve(self.part, **{name: ''.join([getattr(self.part, name) or '', *self.pieces])})
+            self.pieces.clear()
+        return self.part
+
+
+class Assembler:
+    """Collects one response. A `key` is whatever the provider identifies a part by, unique across kinds.
+
+    Attributes:
+        head: The response without its parts. Set its usage, finish reason and so on as they arrive.
+        finished: Set it once the provider says that the response is whole.
+        events: What has happened since the reader last emptied it.
+        taken_ids: Ids of calls in earlier responses, which no new call may have.
+    """
+
+    def __init__(self, parameters: ModelRequestParameters, head: ModelResponse) -> None:
+        self.parameters, self.head = parameters, head
+        self.finished = False
+        self.events: list[ModelResponseStreamEvent] = []
+        self.taken_ids: Container[str] = ()
+        self._slots: list[_Slot] = []
+        self._by_key: dict[Hashable, _Slot] = {}
+        self._ids: set[str] = set()
+        self._announced = False
+
+    def text(self, key: Hashable, piece: str, **fields: Any) -> None:
+        """Add text. The fields are those of the `TextPart` that the first piece starts."""
+        slot = self._by_key.get(key)
+        if not piece:
+            return
+        if slot and slot.open:
+            slot.pieces.append(piece)
+            self.events.append(PartDeltaEvent(slot.index, TextPartDelta(piece)))
+        else:
+            self.add(TextPart(piece, **fields), key)
+
+    def thinking(self, key: Hashable, piece: str = '', signature: str | None = None, **fields: Any) -> None:
+        """Add reasoning, or set its signature. The fields are those of the `ThinkingPart` that this may start."""
+        slot = self._by_key.get(key)
+        if not piece and not signature:
+            return
+        if slot and (slot.open or not piece):
+            slot.pieces.append(piece)
+            if signature:
+                self.update(key, signature=signature)
+            if slot.open:
+                self.events.append(PartDeltaEvent(slot.index, ThinkingPartDelta(piece or None, signature)))
+        else:
+            self.add(ThinkingPart(piece, signature=signature, provider_name=self.head.provider_name, **fields), key)
+
+    def arguments(self, key: Hashable, piece: str = '', name_piece: str | None = None) -> None:
+        """Add to the JSON arguments, or the name, of a call that `add` began."""
+        slot = self._by_key[key]
+        if name_piece:
+            self.update(key, tool_name=slot.part.tool_name + name_piece)
+        if piece or name_piece:
+            slot.pieces.append(piece)
+            delta = ToolCallPartDelta(args_delta=piece, tool_name_delta=name_piece, tool_call_id=slot.part.tool_call_id)
+            self.events.append(PartDeltaEvent(slot.index, delta))
+
+    def add(self, part: ModelResponsePart, key: Hashable = None) -> None:
+        """Begin a part, or add a whole one. A call whose id is missing or taken gets another."""
+        if isinstance(part, ToolCallPart):
+            if (id := unused_id(part.tool_call_id, self._ids, self.taken_ids)) != part.tool_call_id:
+                part = evolve(part, tool_call_id=id)
+            self._ids.add(id)
+        previous = self._slots[-1] if self._slots else None
+        # Servers may interleave the pieces of parallel calls, so a call that is not yet whole stays open.
+        if previous and previous.open and not _awaits_arguments(previous.joined()):
+            self._end(previous, part.part_kind)
+        slot = self._by_key[key] = _Slot(len(self._slots), part)
+        self._slots.append(slot)
+        self.events.append(PartStartEvent(slot.index, part, previous.part.part_kind if previous else None))
+        if not self._announced:
+            self._announce(part)
+
+    def get(self, key: Hashable) -> Any:
+        """The part with that key as it is now, or `None`."""
+        slot = self._by_key.get(key)
+        return slot and slot.joined()
+
+    def update(self, key: Hashable, **fields: Any) -> None:
+        """Change fields of a part, such as its `provider_details`. No event reports this."""
+        slot = self._by_key[key]
+        slot.part = evolve(slot.joined(), **fields)
+
+    def detail(self, **details: Any) -> None:
+        """Add to the response's `provider_details`."""
+        known: Json = self.head.provider_details or {}
+        self.head.provider_details = {**known, **details}
+
+    def close(self) -> None:
+        """End the parts that are still open."""
+        for slot in self._slots:
+            if slot.open:
+                self._end(slot, None)
+
+    def response(self) -> ModelResponse:
+        """The response so far."""
+        return evolve(self.head, parts=[slot.joined() for slot in self._slots])
+
+    def _end(self, slot: _Slot, next_kind: str | None) -> None:
+        slot.open = False
+        self.events.append(PartEndEvent(slot.index, slot.joined(), next_kind))
+
+    def _announce(self, part: ModelResponsePart) -> None:
+        if isinstance(part, ToolCallPart):
+            if all(tool.name != part.tool_name for tool in self.parameters.output_tools):
+                return
+            self.events.append(FinalResultEvent(tool_name=part.tool_name, tool_call_id=part.tool_call_id))
+        elif isinstance(part, TextPart) and self.parameters.allow_text_output:
+            self.events.append(FinalResultEvent(tool_name=None, tool_call_id=None))
+        else:
+            return
+        self._announced = True
+
+
+def _awaits_arguments(part: Any) -> bool:
+    return isinstance(part, ToolCallPart) and not isinstance(part.args, dict) and as_object(part.args or '') is None

@@ -1,0 +1,195 @@
+"""The base class of models, and finding a model by its name."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .._run_context import RunContext
+from .._utils import evolve
+from ..exceptions import UserError
+from ..messages import ModelMessage, ModelResponse
+from ..native_tools import AbstractNativeTool
+from ..profiles import DEFAULT_PROFILE, ModelProfile, ModelProfileSpec
+from ..settings import ModelSettings, merge_model_settings
+from ._parameters import ModelRequestParameters
+from ._stream import StreamedResponse
+
+if TYPE_CHECKING:
+    from ..providers import Provider
+
+KnownModelName: TypeAlias = str
+"""A string such as `'openai:gpt-5.2'`."""
+
+
+class Model(ABC):
+    """Something that answers messages. A subclass needs only `request`, `model_name` and `system`."""
+
+    _settings: ModelSettings | None = None
+    _profile: ModelProfileSpec | None = None
+
+    def __init__(self, *, settings: ModelSettings | None = None, profile: ModelProfileSpec | None = None) -> None:
+        self._settings, self._profile = settings, profile
+
+    @abstractmethod
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        """Ask for a whole response."""
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        """Ask for a response that streams. Unless overridden, it arrives all at once."""
+        response = await self.request(messages, model_settings, model_request_parameters)
+        yield StreamedResponse.replaying(response, self.prepare_request(model_settings, model_request_parameters)[1])
+
+    @property
+    @abstractmethod
+    def model_name(self) -> str:
+        """The provider's name for the model."""
+
+    @property
+    @abstractmethod
+    def system(self) -> str:
+        """The provider's name."""
+
+    @property
+    def provider(self) -> Provider | None:
+        """Its host, if it has one."""
+        return None
+
+    @property
+    def base_url(self) -> str | None:
+        """Its host's address."""
+        return self.provider and self.provider.base_url
+
+    @property
+    def settings(self) -> ModelSettings | None:
+        """Defaults, which the agent's and the run's settings override."""
+        return self._settings
+
+    @cached_property
+    def profile(self) -> ModelProfile:
+        """What it can do. Every key of `DEFAULT_PROFILE` is present."""
+        given = self._profile(self.model_name) if callable(self._profile) else self._profile
+        known = self.provider and self.provider.model_profile(self.model_name)
+        return {**DEFAULT_PROFILE, **(known or {}), **(given or {})}
+
+    @classmethod
+    def supported_native_tools(cls) -> frozenset[type[AbstractNativeTool]]:
+        """The native tools that its protocol has."""
+        return frozenset()
+
+    def supports_native(self, tool: AbstractNativeTool) -> bool:
+        """Whether this model has the native tool."""
+        supported = self.supported_native_tools()
+        return isinstance(tool, tuple(supported & self.profile.get('supported_native_tools', supported)))
+
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> tuple[ModelSettings | None, ModelRequestParameters]:
+        """Merge the settings, settle the output mode and native tools, and refuse what this model cannot do."""
+        parameters, profile = model_request_parameters, self.profile
+        if parameters.native_tools:
+            parameters = self._choose_native_tools(parameters)
+        mode = parameters.output_mode
+        if mode == 'auto':
+            mode = (
+                profile.get('default_structured_output_mode', 'tool') if profile.get('supports_tools') else 'prompted'
+            )
+        if mode == 'native' and not profile.get('supports_json_schema_output'):
+            raise UserError(f'{self.model_name} has no native structured output. Use ToolOutput or PromptedOutput.')
+        if mode in ('native', 'prompted'):
+            default = profile.get('prompted_output_template') if mode == 'prompted' else None
+            template = parameters.prompted_output_template or default
+            parameters = evolve(
+                parameters, output_mode=mode, output_tools=[], allow_text_output=True, prompted_output_template=template
+            )
+        elif parameters.output_object:
+            parameters = evolve(parameters, output_mode=mode, output_object=None)
+        if not profile.get('supports_tools') and (parameters.function_tools or parameters.output_tools):
+            raise UserError(f'{self.model_name} cannot call tools')
+        if parameters.allow_image_output and not profile.get('supports_image_output'):
+            raise UserError(f'{self.model_name} cannot give an image as output')
+        return merge_model_settings(self.settings, model_settings), parameters
+
+    def _choose_native_tools(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
+        native = [tool for tool in parameters.native_tools if self.supports_native(tool)]
+        kept = {tool.unique_id for tool in native}
+        covered = kept | {tool.unless_native for tool in parameters.function_tools}
+        for tool in parameters.native_tools:
+            if not tool.optional and tool.unique_id not in covered:
+                raise UserError(
+                    f'{self.model_name} on {type(self).__name__} has no native {type(tool).__name__}. '
+                    'Use a model that has, or give the capability a `local` tool or a `fallback_model`.'
+                )
+        functions = [tool for tool in parameters.function_tools if tool.unless_native not in kept]
+        return evolve(parameters, native_tools=native, function_tools=functions)
+
+    def __repr__(self) -> str:
+        return f'{type(self).__name__}({self.model_name!r})'
+
+
+@dataclass(kw_only=True)
+class ModelRequestContext:
+    """A request as hooks see it. They may change any field."""
+
+    model: Model
+    messages: list[ModelMessage]
+    model_settings: ModelSettings | None
+    model_request_parameters: ModelRequestParameters
+
+
+def infer_model(model: Model | str, provider_factory: Callable[[str], Provider] | None = None) -> Model:
+    """The model that a string such as `'openai:gpt-5.2'` names. A `Model` is returned as it is."""
+    if not isinstance(model, str):
+        return model
+    if model == 'test':
+        from .test import TestModel
+
+        return TestModel()
+    from ..providers._registry import infer_provider, load, look_up
+
+    prefix, colon, name = model.strip().partition(':')
+    if not colon:
+        raise UserError(
+            f"The model {model!r} needs a provider's prefix, as in 'openai:{model}' or 'anthropic:{model}'."
+        )
+    provider, maker = look_up(prefix)
+    if provider is None:
+        return load('models', maker)(name)
+    return load('models', maker)(name, provider=(provider_factory or infer_provider)(prefix))
+
+
+def _package() -> Any:
+    return sys.modules['pydantic_ai.models']  # where users set the flag
+
+
+def check_allow_model_requests() -> None:
+    """Raise if `ALLOW_MODEL_REQUESTS` is off. Every model that costs money calls this first."""
+    if not _package().ALLOW_MODEL_REQUESTS:
+        raise RuntimeError('Model requests are not allowed, since ALLOW_MODEL_REQUESTS is False')
+
+
+@contextmanager
+def override_allow_model_requests(allow_model_requests: bool) -> Generator[None]:
+    """Set `ALLOW_MODEL_REQUESTS` for the length of a block."""
+    before, _package().ALLOW_MODEL_REQUESTS = _package().ALLOW_MODEL_REQUESTS, allow_model_requests
+    try:
+        yield
+    finally:
+        _package().ALLOW_MODEL_REQUESTS = before

@@ -1,0 +1,74 @@
+"""What a request offers the model besides the messages."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .._json import dumps
+from .._utils import BriefRepr
+from ..exceptions import UserError
+from ..messages import ModelMessage, ModelRequest
+from ..native_tools import AbstractNativeTool
+from ..output import OutputMode, OutputObjectDefinition
+from ..settings import ToolChoice
+from ..tools import ToolDefinition
+
+
+@dataclass(kw_only=True, repr=False)
+class ModelRequestParameters(BriefRepr):
+    """The tools on offer, and the form that the answer must take."""
+
+    function_tools: list[ToolDefinition] = field(default_factory=list[ToolDefinition])
+    native_tools: list[AbstractNativeTool] = field(default_factory=list[AbstractNativeTool])
+    output_mode: OutputMode = 'text'
+    output_object: OutputObjectDefinition | None = None
+    output_tools: list[ToolDefinition] = field(default_factory=list[ToolDefinition])
+    prompted_output_template: str | None = None
+    allow_text_output: bool = True
+    allow_image_output: bool = False
+
+    @property
+    def tool_defs(self) -> dict[str, ToolDefinition]:
+        """Function tools and output tools, by name."""
+        return {tool.name: tool for tool in (*self.function_tools, *self.output_tools)}
+
+    @property
+    def prompted_output_instructions(self) -> str | None:
+        """The text that asks for JSON output, if it is to be asked for."""
+        if not (template := self.prompted_output_template) or not (output := self.output_object):
+            return None
+        labels = {key: text for key, text in (('title', output.name), ('description', output.description)) if text}
+        schema = dumps({**output.json_schema, **labels}).decode()
+        return template.replace('{schema}', schema) if '{schema}' in template else f'{template}\n\n{schema}'
+
+    def instructions(self, messages: Sequence[ModelMessage]) -> str | None:
+        """The instructions to send: the newest request's, and those for prompted output."""
+        newest = next((message for message in reversed(messages) if isinstance(message, ModelRequest)), None)
+        return '\n\n'.join(filter(None, (newest and newest.instructions, self.prompted_output_instructions))) or None
+
+    def tool_choice(
+        self, settings: Mapping[str, Any], can_force: bool = True
+    ) -> tuple[list[ToolDefinition], Literal['auto', 'required', 'none']]:
+        """The tools to send, and whether the model may, must or must not call one.
+
+        Args:
+            settings: Their `tool_choice` is about function tools. Output tools stay available.
+            can_force: Whether the provider accepts `'required'` in this request.
+        """
+        choice: ToolChoice = settings.get('tool_choice')
+        tools = self.function_tools
+        if isinstance(choice, list):
+            if unknown := set(choice) - self.tool_defs.keys():
+                raise UserError(f'`tool_choice` names tools that are not on offer: {sorted(unknown)}')
+            tools = [tool for tool in tools if tool.name in choice]
+        elif choice == 'none':
+            if not self.output_tools:
+                return tools, 'none'
+            tools = []
+        demanded = choice == 'required' or isinstance(choice, list)
+        if demanded and not can_force:
+            raise UserError('This model cannot be made to call a tool with these settings. Remove `tool_choice`.')
+        required = can_force and (demanded or (bool(self.output_tools) and not self.allow_text_output))
+        return [*tools, *self.output_tools], 'required' if required else 'auto'

@@ -1,0 +1,312 @@
+"""The base of models that are reached over HTTP. A subclass is a codec: it does no I/O of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import random
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from typing import Any, ClassVar, TypeVar, cast
+
+import httpx
+
+from .._http.sse import EventReader
+from .._json import Json, as_object, dumps, loads
+from .._run_context import RunContext
+from ..exceptions import (
+    ModelAPIError,
+    ModelConnectionError,
+    ModelHTTPError,
+    UnexpectedModelBehavior,
+    UnsupportedSettingWarning,
+    UserError,
+)
+from ..messages import FileUrl, ModelMessage, ModelResponse
+from ..native_tools import AbstractNativeTool
+from ..profiles import ModelProfileSpec
+from ..providers import Provider, infer_provider
+from ..settings import ModelSettings
+from ._assembler import Assembler
+from ._base import Model, check_allow_model_requests
+from ._files import with_downloads
+from ._parameters import ModelRequestParameters
+from ._stream import StreamedResponse
+
+T = TypeVar('T')
+
+MAX_RETRY_WAIT = 60
+MAX_ERROR_TEXT = 2000
+_MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError)
+
+
+class Decoder(ABC):
+    """Reads one reply into an `Assembler`. It may index the JSON freely: a wrong shape becomes a typed error."""
+
+    def __init__(self, out: Assembler) -> None:
+        self.out = out
+
+    @abstractmethod
+    def document(self, data: Json) -> None:
+        """Read a reply that came whole."""
+
+    @abstractmethod
+    def event(self, data: Json) -> None:
+        """Read one event of a stream. Set `out.finished` on the one that ends it."""
+
+    def close(self) -> None:
+        """Hand over anything that was held back."""
+
+
+class HttpModel(Model):
+    """Sends what `encode` gives, with retries, and reads the reply with `decoder`."""
+
+    default_provider: ClassVar[str]
+    supported_settings: ClassVar[frozenset[str]]
+    """The keys of `ModelSettings` that `encode` honours, and this protocol's own."""
+    settings_prefix: ClassVar[str]
+    """What this protocol's own keys start with. Keys of other protocols are for other models, and pass quietly."""
+
+    def __init__(
+        self,
+        model_name: str,
+        *,
+        provider: Provider | str | None = None,
+        profile: ModelProfileSpec | None = None,
+        settings: ModelSettings | None = None,
+    ) -> None:
+        super().__init__(settings=settings, profile=profile)
+        if not model_name:
+            raise UserError(f'{type(self).__name__} needs the name of a model, but got {model_name!r}')
+        self._model_name = model_name
+        self._provider = (
+            provider if isinstance(provider, Provider) else infer_provider(provider or self.default_provider)
+        )
+
+    @abstractmethod
+    def encode(
+        self, messages: list[ModelMessage], settings: Json, parameters: ModelRequestParameters, stream: bool
+    ) -> tuple[str, Json]:
+        """The path after the base URL, and the body."""
+
+    @abstractmethod
+    def decoder(self, out: Assembler) -> Decoder:
+        """A reader for one reply."""
+
+    def headers(self, settings: Json, parameters: ModelRequestParameters) -> dict[str, str]:
+        """Headers that the protocol needs, in lower case."""
+        return {}
+
+    def can_fetch(self, file: FileUrl) -> bool:
+        """Whether the provider takes this URL. If not, `encode` gets the file as `BinaryContent`."""
+        return False
+
+    def error_in(self, data: Json) -> tuple[int | None, Any] | None:
+        """The status and body of an error that arrived under status 200, as a reply or an event."""
+        if not (error := data.get('error')):
+            return None
+        fields = cast(Json, error) if isinstance(error, dict) else {}
+        code = str(fields.get('status_code') or fields.get('code'))
+        return int(code) if code.isdecimal() and 400 <= int(code) < 600 else None, cast(Any, error)
+
+    def warn(self, what: str) -> None:
+        """Say that a setting has no effect on this model."""
+        warnings.warn(f'{self!r} cannot honour {what}, so it is left out.', UnsupportedSettingWarning, stacklevel=2)
+
+    def check_options(self, tool: AbstractNativeTool, *honoured: str) -> None:
+        """Warn of a native tool's options that were set and are not honoured. Refuse if they restrict it."""
+        for field in dataclasses.fields(tool):
+            if field.name not in (*honoured, 'kind', 'optional') and getattr(tool, field.name) != field.default:
+                if field.name.startswith(('allowed_', 'blocked_', 'excluded_')) or field.name == 'external_web_access':
+                    raise UserError(f'{self!r} cannot enforce `{field.name}` of {type(tool).__name__}')
+                self.warn(f'`{field.name}` of {type(tool).__name__}')
+
+    @property
+    def model_name(self) -> str:
+        return self._model_name
+
+    @property
+    def system(self) -> str:
+        return self._provider.name
+
+    @property
+    def provider(self) -> Provider:
+        return self._provider
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        post, parameters = await self._prepare(messages, model_settings, model_request_parameters, False)
+
+        async def attempt() -> ModelResponse:
+            decoder = self._new_decoder(parameters)
+            self._read_document(decoder, await self._body(await post()))
+            return decoder.out.response()
+
+        return await self._retrying(attempt)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        post, parameters = await self._prepare(messages, model_settings, model_request_parameters, True)
+
+        async def attempt() -> StreamedResponse:
+            decoder = self._new_decoder(parameters)
+            source = self._read_stream(decoder, await post())
+            await anext(source)  # up to the first event, where an error can still be retried
+            return StreamedResponse(decoder.out, source)
+
+        stream = await self._retrying(attempt)
+        try:
+            yield stream
+        finally:
+            await stream.cancel()
+
+    async def _prepare(
+        self,
+        messages: list[ModelMessage],
+        given: ModelSettings | None,
+        parameters: ModelRequestParameters,
+        stream: bool,
+    ) -> tuple[Callable[[], Awaitable[httpx.Response]], ModelRequestParameters]:
+        check_allow_model_requests()
+        given, parameters = self.prepare_request(given, parameters)
+        settings: Json = {key: value for key, value in (given or {}).items() if value is not None}
+        for key in settings.keys() - self.supported_settings - {'timeout', 'extra_headers', 'extra_body'}:
+            if key.startswith(self.settings_prefix) or not _is_for_a_provider(key):
+                self.warn(f'the setting {key!r}')
+        path, fields = self.encode(await with_downloads(messages, self.can_fetch), settings, parameters, stream)
+        body = dumps({**fields, **settings.get('extra_body', {})})
+        extra = {name.lower(): value for name, value in settings.get('extra_headers', {}).items()}
+        headers = {**self.headers(settings, parameters), **extra}
+
+        async def post() -> httpx.Response:
+            response = await self._provider.post(path, body, headers, settings.get('timeout'))
+            if response.status_code >= 300:
+                text = self._provider.redact((await self._body(response)).decode(errors='replace'))
+                details = as_object(text) or text[:MAX_ERROR_TEXT]
+                raise ModelHTTPError(
+                    response.status_code, self.model_name, self.error_body(details), headers=response.headers
+                )
+            return response
+
+        return post, parameters
+
+    def error_body(self, details: Json | str) -> Any:
+        """What `ModelHTTPError.body` holds of a failed reply."""
+        return details
+
+    async def _retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        for number in range(self._provider.max_retries):
+            try:
+                with self._typed_failures():
+                    return await attempt()
+            except ModelAPIError as error:
+                if (wait := _retry_wait(error, number)) is None:
+                    raise
+            await asyncio.sleep(wait)
+        with self._typed_failures():
+            return await attempt()
+
+    @contextmanager
+    def _typed_failures(self) -> Generator[None]:
+        try:
+            yield
+        except Exception as error:
+            # By name, because a user's client may be of httpx2, whose classes are unrelated.
+            if not any(cls.__name__ == 'RequestError' for cls in type(error).__mro__):
+                raise
+            reason = self._provider.redact(f'{type(error).__name__}: {error}')
+            raise ModelConnectionError(self.model_name, f'The connection to {self.base_url} failed. {reason}') from None
+
+    async def _body(self, response: httpx.Response) -> bytes:
+        async with aclosing(response):
+            return await response.aread()
+
+    def _new_decoder(self, parameters: ModelRequestParameters) -> Decoder:
+        head = ModelResponse([], model_name=self.model_name, provider_name=self.system, provider_url=self.base_url)
+        return self.decoder(Assembler(parameters, head))
+
+    def _read_document(self, decoder: Decoder, body: bytes) -> None:
+        self._decode(decoder, decoder.document, [body])
+        decoder.close()
+
+    async def _read_stream(self, decoder: Decoder, response: httpx.Response) -> AsyncGenerator[None]:
+        with self._typed_failures():
+            if 'json' in response.headers.get('content-type', ''):  # a server that does not stream, or an error
+                body = await self._body(response)
+                self._decode(decoder, None, [body])
+                yield
+                self._read_document(decoder, body)
+                return
+            async with aclosing(response), aclosing(self._batches(response)) as batches:
+                first = await anext(batches, [])
+                self._decode(decoder, None, first[:1])
+                yield
+                self._decode(decoder, decoder.event, first)
+                yield
+                async for batch in batches:
+                    self._decode(decoder, decoder.event, batch)
+                    yield
+        decoder.close()
+        if not decoder.out.finished:
+            raise ModelAPIError(self.model_name, f'The stream from {self.base_url} ended before the reply was complete')
+
+    async def _batches(self, response: httpx.Response) -> AsyncGenerator[list[bytes]]:
+        reader = EventReader()
+        async with aclosing(cast('AsyncGenerator[bytes]', response.aiter_bytes())) as chunks:
+            async for chunk in chunks:
+                try:
+                    events = reader.feed(chunk)
+                except ValueError as error:
+                    raise UnexpectedModelBehavior(f'The stream from {self.base_url} is unusable: {error}') from None
+                if events:
+                    yield events
+        yield [event for event in reader.close() if event == b'[DONE]' or as_object(event.decode(errors='replace'))]
+
+    def _decode(self, decoder: Decoder, read: Callable[[Json], None] | None, payloads: list[bytes]) -> None:
+        """Raise the errors that the payloads report, and pass the rest to `read`."""
+        for payload in payloads:
+            if payload == b'[DONE]':
+                decoder.out.finished = True
+                continue
+            try:
+                data = loads(payload)
+                if failure := self.error_in(data):
+                    status, details = failure[0], loads(self._provider.redact(dumps(failure[1]).decode()))
+                    if status:
+                        raise ModelHTTPError(status, self.model_name, details)
+                    raise ModelAPIError(self.model_name, f'{self.model_name} reported an error: {details}')
+                if read:
+                    read(data)
+            except _MALFORMED as error:
+                shown = self._provider.redact(payload.decode(errors='replace'))[:MAX_ERROR_TEXT]
+                raise UnexpectedModelBehavior(f'Invalid reply from {self.base_url} ({error!r})', shown) from error
+
+
+def _is_for_a_provider(key: str) -> bool:
+    from ..providers._registry import PREFIXES
+
+    return key.partition('_')[0] in (*PREFIXES, 'bedrock', 'gemini')
+
+
+def _retry_wait(error: ModelAPIError, number: int) -> float | None:
+    """Seconds to wait before trying again, or `None` if that would not help."""
+    backoff = min(0.5 * 2**number, 8) * random.uniform(0.5, 1)
+    if not isinstance(error, ModelHTTPError):
+        return backoff if isinstance(error, ModelConnectionError) else None
+    if error.status_code < 500 and error.status_code not in (408, 409, 429):
+        return None
+    if (asked := error.retry_after) is None:
+        return backoff
+    return asked * random.uniform(1, 1.1) if asked <= MAX_RETRY_WAIT else None

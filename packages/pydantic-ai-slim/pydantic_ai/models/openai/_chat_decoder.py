@@ -1,0 +1,158 @@
+"""Replies in the Chat Completions protocol, in the dialects that compatible servers speak."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+from ..._json import Json, as_object, dumps
+from ...messages import BinaryContent, FilePart, FinishReason, ThinkingPart, ToolCallPart
+from ...usage import RequestUsage
+from .._assembler import Assembler
+from .._thinking_tags import TagSplitter
+from ..http import Decoder
+
+REASONING_FIELDS = ('reasoning', 'reasoning_content')
+FINISH_REASONS: dict[str, FinishReason] = {
+    'stop': 'stop',
+    'length': 'length',
+    'model_length': 'length',
+    'tool_calls': 'tool_call',
+    'function_call': 'tool_call',
+    'content_filter': 'content_filter',
+    'error': 'error',
+    'insufficient_system_resource': 'error',
+}
+
+
+class ChatDecoder(Decoder):
+    """A whole message is read as one large delta."""
+
+    def __init__(self, out: Assembler, tags: tuple[str, str]) -> None:
+        super().__init__(out)
+        self._splitter = TagSplitter(out, tags)
+        self._calls = 0
+        self._by_index: dict[Any, tuple[int, str | None]] = {}
+        self._by_id: dict[str, int] = {}
+
+    def document(self, data: Json) -> None:
+        self._envelope(data)
+        choice = data['choices'][0]
+        self._delta(choice['message'], whole=True)
+        self._finish(choice)
+
+    def event(self, data: Json) -> None:
+        if not self.out.head.provider_response_id or data.get('usage') or 'x_groq' in data:
+            self._envelope(data)
+        if choices := data.get('choices'):
+            choice = choices[0]
+            if delta := choice.get('delta'):
+                if len(delta) == 1 and type(text := delta.get('content')) is str:
+                    self._splitter.feed(text)
+                else:
+                    self._delta(delta, whole=False)
+            if choice.get('finish_reason') or choice.get('logprobs'):
+                self._finish(choice)
+
+    def close(self) -> None:
+        self._splitter.close()
+
+    def _envelope(self, data: Json) -> None:
+        head = self.out.head
+        head.provider_response_id = head.provider_response_id or str(data.get('id') or '') or None
+        head.model_name = data.get('model') or head.model_name
+        # Each report is a running total, so it replaces the last.
+        if usage := data.get('usage') or cast(Json, data.get('x_groq') or {}).get('usage'):
+            head.usage = _usage(usage)
+
+    def _finish(self, choice: Json) -> None:
+        if logprobs := cast(Json, choice.get('logprobs') or {}).get('content'):
+            self.out.detail(logprobs=(self.out.head.provider_details or {}).get('logprobs', []))
+            cast(Json, self.out.head.provider_details)['logprobs'] += logprobs
+        if reason := choice.get('finish_reason'):
+            self.out.finished = True
+            self.out.head.finish_reason = self.out.head.finish_reason or FINISH_REASONS.get(reason)
+            self.out.detail(finish_reason=reason, **({'error': choice['error']} if choice.get('error') else {}))
+
+    def _delta(self, delta: Json, whole: bool) -> None:
+        out = self.out
+        if field := next((field for field in REASONING_FIELDS if delta.get(field)), None):
+            out.thinking('reasoning', delta[field], id=field)
+        if details := delta.get('reasoning_details'):
+            self._reasoning_details(details)
+        content = delta.get('content') or cast(Json, delta.get('audio') or {}).get('transcript') or ''
+        if isinstance(content, str):
+            self._splitter.feed(content)
+        else:
+            for block in content:
+                if block['type'] == 'thinking':
+                    out.thinking('reasoning', ''.join(piece.get('text', '') for piece in block['thinking']))
+                else:
+                    self._splitter.feed(block.get('text') or '')
+        if refusal := delta.get('refusal'):
+            out.detail(refusal=(out.head.provider_details or {}).get('refusal', '') + refusal)
+            out.head.finish_reason = 'content_filter'
+        if annotations := delta.get('annotations'):
+            out.detail(annotations=[*(out.head.provider_details or {}).get('annotations', ()), *annotations])
+        for image in delta.get('images') or ():
+            out.add(FilePart(BinaryContent.from_data_uri(image['image_url']['url'])))
+        for call in delta.get('tool_calls') or ():
+            self._call(call, whole)
+
+    def _reasoning_details(self, pieces: list[Json]) -> None:
+        """OpenRouter's signed reasoning. It streams in pieces, and must go back whole."""
+        if self.out.get('reasoning') is None:
+            self.out.add(ThinkingPart('', provider_name=self.out.head.provider_name), 'reasoning')
+        if not self.out.get('reasoning').provider_details:
+            self.out.update('reasoning', provider_details={'reasoning_details': []})
+        details: list[Json] = self.out.get('reasoning').provider_details['reasoning_details']
+        for piece in pieces:
+            field = {'reasoning.text': 'text', 'reasoning.summary': 'summary'}.get(piece.get('type', ''))
+            if field and details and all(details[-1].get(key) == piece.get(key) for key in ('type', 'index')):
+                text = (details[-1].get(field) or '') + (piece.get(field) or '')
+                details[-1].update({key: value for key, value in piece.items() if value}, **{field: text})
+            else:
+                details.append(piece)
+
+    def _call(self, call: Json, whole: bool) -> None:
+        function: Json = call.get('function') or {}
+        name, id, index = function.get('name') or '', call.get('id'), call.get('index')
+        arguments = function.get('arguments') or ''
+        arguments = arguments if isinstance(arguments, str) else dumps(arguments).decode()
+        key = None if whole else self._continued(index, id, name, arguments)
+        if key is None:
+            self._splitter.close()
+            key = self._calls = self._calls + 1
+            self._by_index[index], self._by_id[id or ''] = (key, id), key
+            part = ToolCallPart(str(name), arguments, str(id or ''))
+            self.out.add(part, key)
+        else:
+            repeated = not name or name == self.out.get(key).tool_name
+            self.out.arguments(key, arguments, None if repeated else name)
+        if extra := call.get('extra_content'):  # where Gemini keeps its signature
+            self.out.update(key, provider_name=self.out.head.provider_name, provider_details={'extra_content': extra})
+
+    def _continued(self, index: Any, id: str | None, name: str, arguments: str) -> int | None:
+        """The call that a delta continues. Servers reuse, omit and repeat indexes, ids and names."""
+        if index not in self._by_index:
+            return None if name or not self._calls else self._by_id.get(id or '', self._calls) if id else self._calls
+        key, known_id = self._by_index[index]
+        if id and known_id and id != known_id:
+            return self._by_id.get(id, None if name else key)
+        if name and not id and arguments.lstrip()[:1] in ('{', '') and as_object(self.out.get(key).args) is not None:
+            return None if arguments or name != self.out.get(key).tool_name else key
+        return key
+
+
+def _usage(usage: Json) -> RequestUsage:
+    given: Json = usage.get('prompt_tokens_details') or {}
+    made: Json = usage.get('completion_tokens_details') or {}
+    cached = given.get('cached_tokens') or usage.get('prompt_cache_hit_tokens') or usage.get('num_cached_tokens')
+    return RequestUsage(
+        input_tokens=int(usage.get('prompt_tokens') or 0),
+        output_tokens=int(usage.get('completion_tokens') or 0),
+        cache_read_tokens=cached or 0,
+        cache_write_tokens=given.get('cache_write_tokens') or 0,
+        input_audio_tokens=given.get('audio_tokens') or 0,
+        output_audio_tokens=made.get('audio_tokens') or 0,
+        details={name: count for name, count in made.items() if count and isinstance(count, int)},
+    )

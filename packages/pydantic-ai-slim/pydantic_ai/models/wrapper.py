@@ -1,0 +1,67 @@
+"""A model that passes everything on to another."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from .._run_context import RunContext
+from ..messages import ModelMessage, ModelResponse
+from ..native_tools import AbstractNativeTool
+from ..settings import ModelSettings
+from ._base import Model, infer_model
+from ._parameters import ModelRequestParameters
+from ._stream import StreamedResponse
+
+if TYPE_CHECKING:
+    from ..providers import Provider
+
+
+class WrapperModel(Model):
+    """Subclass it and override `request` and `request_stream` to add behaviour around any model."""
+
+    def __init__(self, wrapped: Model | str) -> None:
+        self.wrapped = infer_model(wrapped)
+        super().__init__(settings=self.wrapped.settings, profile=lambda name: self.wrapped.profile)
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        return await self.wrapped.request(messages, model_settings, model_request_parameters)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        async with self.wrapped.request_stream(
+            messages, model_settings, model_request_parameters, run_context
+        ) as stream:
+            yield stream
+
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> tuple[ModelSettings | None, ModelRequestParameters]:
+        return self.wrapped.prepare_request(model_settings, model_request_parameters)
+
+    def supports_native(self, tool: AbstractNativeTool) -> bool:
+        return self.wrapped.supports_native(tool)
+
+    @property
+    def model_name(self) -> str:
+        return self.wrapped.model_name
+
+    @property
+    def system(self) -> str:
+        return self.wrapped.system
+
+    @property
+    def provider(self) -> Provider | None:
+        return self.wrapped.provider

@@ -1,0 +1,154 @@
+"""Tools that the provider runs on its own servers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from ._utils import BriefRepr
+from .exceptions import UserError
+from .messages import UploadedFile
+
+__all__ = [
+    'AbstractNativeTool',
+    'CodeExecutionTool',
+    'FileSearchTool',
+    'ImageAspectRatio',
+    'ImageGenerationTool',
+    'MCPServerTool',
+    'WebFetchTool',
+    'WebSearchTool',
+    'WebSearchUserLocation',
+    'XSearchTool',
+]
+
+ImageAspectRatio = Literal['21:9', '16:9', '4:3', '3:2', '1:1', '9:16', '3:4', '2:3', '5:4', '4:5']
+ImageSize = Literal['auto', '1024x1024', '1024x1536', '1536x1024', '512', '1K', '2K', '4K']
+MAX_X_HANDLES = 10
+
+
+@dataclass(kw_only=True, repr=False)
+class AbstractNativeTool(BriefRepr):
+    """A tool of the provider's. A model that lacks it is an error, unless the tool is `optional`."""
+
+    kind: str = 'unknown'
+    optional: bool = False
+
+    @property
+    def unique_id(self) -> str:
+        """What tells it apart from the other native tools of a request."""
+        return self.kind
+
+    @property
+    def label(self) -> str:
+        """A name to show to people."""
+        return self.kind.replace('_', ' ').title()
+
+
+class WebSearchUserLocation(TypedDict, total=False):
+    """Where the user is, for local results. The country is a two-letter code."""
+
+    city: str
+    country: str
+    region: str
+    timezone: str
+
+
+@dataclass(kw_only=True, repr=False)
+class WebSearchTool(AbstractNativeTool):
+    """Searches the web."""
+
+    kind: str = 'web_search'
+    search_context_size: Literal['low', 'medium', 'high'] = 'medium'
+    user_location: WebSearchUserLocation | None = None
+    blocked_domains: list[str] | None = None
+    allowed_domains: list[str] | None = None
+    max_uses: int | None = None
+    external_web_access: bool | None = None
+
+
+@dataclass(kw_only=True, repr=False)
+class WebFetchTool(AbstractNativeTool):
+    """Reads web pages."""
+
+    kind: str = 'web_fetch'
+    max_uses: int | None = None
+    allowed_domains: list[str] | None = None
+    blocked_domains: list[str] | None = None
+    enable_citations: bool = False
+    max_content_tokens: int | None = None
+
+
+@dataclass(kw_only=True, repr=False)
+class CodeExecutionTool(AbstractNativeTool):
+    """Runs code in the provider's sandbox."""
+
+    kind: str = 'code_execution'
+    files: list[UploadedFile] | None = None
+
+
+@dataclass(kw_only=True, repr=False)
+class FileSearchTool(AbstractNativeTool):
+    """Searches files that are stored with the provider."""
+
+    kind: str = 'file_search'
+    file_store_ids: Sequence[str]
+    max_num_results: int | None = None
+
+
+@dataclass(kw_only=True, repr=False)
+class ImageGenerationTool(AbstractNativeTool):
+    """Makes or edits images."""
+
+    kind: str = 'image_generation'
+    action: Literal['generate', 'edit', 'auto'] = 'auto'
+    background: Literal['transparent', 'opaque', 'auto'] = 'auto'
+    input_fidelity: Literal['high', 'low'] | None = None
+    moderation: Literal['auto', 'low'] = 'auto'
+    model: str | None = None
+    output_compression: int | None = None
+    output_format: Literal['png', 'webp', 'jpeg'] | None = None
+    quality: Literal['low', 'medium', 'high', 'auto'] = 'auto'
+    size: ImageSize | None = None
+    aspect_ratio: ImageAspectRatio | None = None
+
+
+@dataclass(kw_only=True, repr=False)
+class XSearchTool(AbstractNativeTool):
+    """Searches posts on X. Only xAI's models have it."""
+
+    kind: str = 'x_search'
+    allowed_x_handles: list[str] | None = None
+    excluded_x_handles: list[str] | None = None
+    from_date: datetime | None = None
+    to_date: datetime | None = None
+    enable_image_understanding: bool = False
+    enable_video_understanding: bool = False
+    include_output: bool = False
+
+    def __post_init__(self) -> None:
+        if self.allowed_x_handles and self.excluded_x_handles:
+            raise UserError('Give either `allowed_x_handles` or `excluded_x_handles`, not both')
+        if len(self.allowed_x_handles or self.excluded_x_handles or ()) > MAX_X_HANDLES:
+            raise UserError(f'X search takes at most {MAX_X_HANDLES} handles')
+
+
+@dataclass(kw_only=True, repr=False)
+class MCPServerTool(AbstractNativeTool):
+    """An MCP server that the provider connects to."""
+
+    kind: str = 'mcp_server'
+    id: str
+    url: str
+    authorization_token: str | None = field(default=None, repr=False)
+    description: str | None = None
+    allowed_tools: list[str] | None = None
+    headers: dict[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def unique_id(self) -> str:
+        return f'{self.kind}:{self.id}'

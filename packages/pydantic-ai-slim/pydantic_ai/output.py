@@ -1,0 +1,141 @@
+"""Ways to say what a run should end with, and how the model should deliver it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Literal, TypeAlias
+
+from pydantic_core import core_schema
+from typing_extensions import TypeAliasType, TypeVar
+
+from ._json import Json
+from ._run_context import RunContext
+from .exceptions import UserError
+
+__all__ = [
+    'NativeOutput',
+    'OutputContext',
+    'OutputDataT',
+    'OutputMode',
+    'OutputObjectDefinition',
+    'OutputSpec',
+    'PromptedOutput',
+    'StructuredDict',
+    'TextOutput',
+    'ToolOutput',
+]
+
+T_co = TypeVar('T_co', covariant=True)
+OutputDataT = TypeVar('OutputDataT', default=str, covariant=True)
+OutputMode: TypeAlias = Literal['text', 'tool', 'native', 'prompted', 'image', 'auto']
+"""`'auto'` leaves the choice among tool, native and prompted to the model's profile."""
+
+TypeOrFunction = TypeAliasType(
+    'TypeOrFunction', type[T_co] | Callable[..., Awaitable[T_co] | T_co], type_params=(T_co,)
+)
+
+
+@dataclass(init=False)
+class ToolOutput(Generic[OutputDataT]):
+    """Output that the model delivers by calling a tool."""
+
+    output: TypeOrFunction[OutputDataT]
+    name: str | None
+    description: str | None
+    max_retries: int | None
+    strict: bool | None
+
+    def __init__(
+        self,
+        type_: TypeOrFunction[OutputDataT],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        max_retries: int | None = None,
+        strict: bool | None = None,
+    ) -> None:
+        self.output, self.name, self.description = type_, name, description
+        self.max_retries, self.strict = max_retries, strict
+
+
+@dataclass
+class NativeOutput(Generic[OutputDataT]):
+    """Output as JSON text that the provider holds to the schema. A `template` also puts the schema in the prompt."""
+
+    outputs: TypeOrFunction[OutputDataT] | Sequence[TypeOrFunction[OutputDataT]]
+    _: KW_ONLY
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
+    template: str | None = None
+
+
+@dataclass
+class PromptedOutput(Generic[OutputDataT]):
+    """Output as JSON text that the instructions ask for. In `template`, `{schema}` stands for the schema."""
+
+    outputs: TypeOrFunction[OutputDataT] | Sequence[TypeOrFunction[OutputDataT]]
+    _: KW_ONLY
+    name: str | None = None
+    description: str | None = None
+    template: str | None = None
+
+
+@dataclass
+class TextOutput(Generic[OutputDataT]):
+    """Output that a function makes from the model's text."""
+
+    output_function: (
+        Callable[[RunContext[Any], str], Awaitable[OutputDataT] | OutputDataT]
+        | Callable[[str], Awaitable[OutputDataT] | OutputDataT]
+    )
+
+
+OutputSpec = TypeAliasType(
+    'OutputSpec',
+    'TypeOrFunction[T_co] | ToolOutput[T_co] | NativeOutput[T_co] | PromptedOutput[T_co] | TextOutput[T_co]'
+    '| Sequence[OutputSpec[T_co]]',
+    type_params=(T_co,),
+)
+"""Anything that `output_type` accepts."""
+
+
+@dataclass
+class OutputObjectDefinition:
+    """The schema of output that arrives as JSON text."""
+
+    json_schema: Json
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
+
+
+@dataclass(kw_only=True)
+class OutputContext:
+    """Tells an output hook how the output arrived."""
+
+    mode: Literal['text', 'tool']
+    tool_call: Any = None
+    """The `ToolCallPart`, in tool mode."""
+
+
+def StructuredDict(json_schema: Json, name: str | None = None, description: str | None = None) -> type[Json]:
+    """An output type that shows the model this schema and gives a dict. The dict is not checked against it."""
+    if json_schema.get('type') != 'object':
+        raise UserError("The schema of a StructuredDict must have the type 'object'")
+    schema = {**json_schema, **{key: text for key, text in (('title', name), ('description', description)) if text}}
+
+    class Structured(dict[str, Any]):
+        __json_schema__ = schema
+
+        @classmethod
+        def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
+            return core_schema.dict_schema(core_schema.str_schema())
+
+        @classmethod
+        def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Json:
+            return dict(schema)
+
+    Structured.__name__ = schema.get('title', 'StructuredDict')
+    return Structured

@@ -1,0 +1,47 @@
+"""The prefixes of model strings. Modules are imported only when their prefix is used."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ..exceptions import UserError
+
+if TYPE_CHECKING:
+    from . import Provider
+
+CHAT = 'openai.OpenAIChatModel'
+
+# Prefix: the provider's class under `pydantic_ai.providers`, and what makes its models under `pydantic_ai.models`.
+PREFIXES: dict[str, tuple[str | None, str]] = {
+    'openai': ('openai.OpenAIProvider', CHAT),
+    'openai-chat': ('openai.OpenAIProvider', CHAT),
+    'anthropic': ('anthropic.AnthropicProvider', 'anthropic.AnthropicModel'),
+    'google': ('google.GoogleProvider', 'google.GoogleModel'),
+    'google-gla': ('google.GoogleProvider', 'google.GoogleModel'),
+    'local': (None, 'local.LocalModel'),
+}
+
+
+def load(package: str, path: str) -> Any:
+    """The object at `module.name` in one of our packages."""
+    module, _, name = path.rpartition('.')
+    return getattr(importlib.import_module(f'pydantic_ai.{package}.{module}'), name)
+
+
+def look_up(prefix: str) -> tuple[str | None, str]:
+    """The row of a prefix, or an error that suggests the nearest."""
+    if prefix not in PREFIXES:
+        from difflib import get_close_matches
+
+        nearest = get_close_matches(prefix.lower(), PREFIXES, n=1)
+        hint = f'Did you mean {nearest[0]!r}?' if nearest else f'The providers are: {", ".join(sorted(PREFIXES))}.'
+        raise UserError(f'Unknown provider {prefix!r}. {hint}')
+    return PREFIXES[prefix]
+
+
+def infer_provider(provider: str) -> Provider:
+    """The provider of that name, set up from the environment."""
+    if (path := look_up(provider)[0]) is None:
+        raise UserError(f'{provider!r} models run in this process, and have no provider')
+    return load('providers', path)()

@@ -1,0 +1,19 @@
+"""OpenAI, and any server that speaks its protocols."""
+
+from __future__ import annotations
+
+from ..profiles import ModelProfile
+from ..profiles.openai import openai_model_profile
+from . import Provider
+
+
+class OpenAIProvider(Provider):
+    """OpenAI's API, or a compatible server at `base_url`."""
+
+    name = 'openai'
+    default_base_url = 'https://api.openai.com/v1'
+    url_variable = 'OPENAI_BASE_URL'
+    key_variables = ('OPENAI_API_KEY',)
+
+    def model_profile(self, model_name: str) -> ModelProfile | None:
+        return openai_model_profile(model_name)

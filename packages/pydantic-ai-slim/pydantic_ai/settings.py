@@ -1,0 +1,45 @@
+"""Settings of a model request that most providers share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from typing_extensions import TypedDict
+
+if TYPE_CHECKING:
+    from httpx import Timeout
+else:
+    Timeout = object
+
+ThinkingLevel = bool | Literal['minimal', 'low', 'medium', 'high', 'xhigh', 'max']
+ToolChoice = Literal['none', 'required', 'auto'] | list[str] | None
+ServiceTier = Literal['auto', 'default', 'flex', 'priority']
+
+
+class ModelSettings(TypedDict, total=False):
+    """Settings for any model. One that a model cannot honour gives an `UnsupportedSettingWarning`."""
+
+    max_tokens: int
+    temperature: float
+    top_p: float
+    top_k: int
+    timeout: float | Timeout
+    """Seconds to wait for the provider's next bytes. The default is 600."""
+    parallel_tool_calls: bool
+    tool_choice: ToolChoice
+    """Whether the model may or must call function tools; a list requires one of those named."""
+    seed: int
+    presence_penalty: float
+    frequency_penalty: float
+    logit_bias: dict[str, int]
+    stop_sequences: list[str]
+    thinking: ThinkingLevel
+    service_tier: ServiceTier
+    extra_headers: dict[str, str]
+    extra_body: object
+    """Fields merged into the request's body."""
+
+
+def merge_model_settings(base: ModelSettings | None, overrides: ModelSettings | None) -> ModelSettings | None:
+    """Both settings in one, with `overrides` winning."""
+    return {**base, **overrides} if base and overrides else overrides or base

@@ -1,0 +1,227 @@
+"""Tools: functions that a model can call, and the definitions that it is shown."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, Generic, Literal, TypeAlias
+
+from pydantic.json_schema import GenerateJsonSchema
+from typing_extensions import ParamSpec, TypedDict
+
+from ._deferred import DeferredToolRequests, DeferredToolResults, Resumption, ToolApproved, ToolDenied
+from ._docstrings import DocstringFormat
+from ._function_schema import FunctionSchema, describe
+from ._hints import function_name
+from ._json import Json
+from ._run_context import AgentDepsT, RunContext
+from ._utils import BriefRepr, evolve, resolve
+from ._validation import ANY_OBJECT, GenerateToolJsonSchema
+
+__all__ = [
+    'AgentDepsT',
+    'DeferredToolRequests',
+    'DeferredToolResults',
+    'DocstringFormat',
+    'GenerateToolJsonSchema',
+    'ObjectJsonSchema',
+    'Resumption',
+    'RunContext',
+    'Tool',
+    'ToolApproved',
+    'ToolDefinition',
+    'ToolDenied',
+    'ToolFuncContext',
+    'ToolFuncEither',
+    'ToolFuncPlain',
+    'ToolKind',
+    'ToolOptions',
+    'ToolPrepareFunc',
+    'ToolsPrepareFunc',
+]
+
+ToolParams = ParamSpec('ToolParams', default=...)
+ObjectJsonSchema: TypeAlias = dict[str, Any]
+ToolKind: TypeAlias = Literal['function', 'output', 'external', 'unapproved']
+
+
+@dataclass(kw_only=True, repr=False)
+class ToolDefinition(BriefRepr):
+    """A tool as the model sees it, and how its calls are to be run."""
+
+    name: str
+    parameters_json_schema: ObjectJsonSchema = field(default_factory=lambda: {'type': 'object', 'properties': {}})
+    description: str | None = None
+    outer_typed_dict_key: str | None = None
+    """For an output that is not an object, the key that it is wrapped in."""
+    strict: bool | None = None
+    """Whether the provider should enforce the schema. With `None`, it does where that changes nothing."""
+    sequential: bool = False
+    """Whether a call must run with no other beside it."""
+    kind: ToolKind = 'function'
+    metadata: Json | None = None
+    """For filters and hooks. The model does not see it."""
+    timeout: float | None = None
+    unless_native: str | None = None
+    """The `unique_id` of a native tool that this one stands in for on models that lack it."""
+    return_schema: ObjectJsonSchema | None = field(default=None, repr=False)
+    """The schema of the result, if it is known."""
+
+    @property
+    def defer(self) -> bool:
+        """Whether its calls pause the run."""
+        return self.kind in ('external', 'unapproved')
+
+    def editable(self) -> ToolDefinition:
+        """A copy that a `prepare` function may change in place without affecting other runs."""
+        schema, metadata = copy.deepcopy(self.parameters_json_schema), self.metadata and dict(self.metadata)
+        return evolve(self, parameters_json_schema=schema, metadata=metadata)
+
+    def replacing(self, original: ToolDefinition) -> ToolDefinition:
+        """This prepared definition with the original's kind, so that rebuilding one never lifts an approval."""
+        return evolve(self, kind=original.kind) if self.kind == 'function' != original.kind else self
+
+
+ToolFuncContext: TypeAlias = Callable[Concatenate[RunContext[AgentDepsT], ToolParams], Any]
+ToolFuncPlain: TypeAlias = Callable[ToolParams, Any]
+ToolFuncEither: TypeAlias = ToolFuncContext[AgentDepsT, ToolParams] | ToolFuncPlain[ToolParams]
+ToolPrepareFunc: TypeAlias = Callable[
+    [RunContext[AgentDepsT], ToolDefinition], Awaitable[ToolDefinition | None] | ToolDefinition | None
+]
+ToolsPrepareFunc: TypeAlias = Callable[
+    [RunContext[AgentDepsT], list[ToolDefinition]],
+    Awaitable[list[ToolDefinition] | None] | list[ToolDefinition] | None,
+]
+
+
+class ToolOptions(TypedDict, Generic[AgentDepsT], total=False):
+    """The keywords of the `tool` and `tool_plain` decorators. `Tool` says what they do."""
+
+    name: str | None
+    description: str | None
+    retries: int | None
+    prepare: ToolPrepareFunc[AgentDepsT] | None
+    args_validator: Callable[..., Any] | None
+    docstring_format: DocstringFormat
+    require_parameter_descriptions: bool
+    schema_generator: type[GenerateJsonSchema]
+    strict: bool | None
+    sequential: bool
+    requires_approval: bool
+    metadata: Json | None
+    timeout: float | None
+
+
+class Tool(Generic[AgentDepsT]):
+    """A function that a model can call.
+
+    Args:
+        function: Sync or async. Its hints and docstring make the schema.
+        takes_ctx: Whether its first parameter is the `RunContext`. By default, the annotation decides.
+        max_retries: How many failures in a row go back to the model. By default, the agent's `retries`.
+        name: By default, the function's.
+        description: By default, the docstring.
+        prepare: Called before each request. Returns the definition to show, or `None` to hide the tool.
+        args_validator: Called as `(ctx, **arguments)` before approval is asked. May raise `ModelRetry`.
+        docstring_format: The style of the docstring's parameter section.
+        require_parameter_descriptions: Refuse a function with an undescribed parameter.
+        schema_generator: The pydantic class that writes the JSON schema.
+        strict: Whether the provider should enforce the schema.
+        sequential: Run with no other call beside it.
+        requires_approval: Pause the run until each call is approved.
+        metadata: For filters and hooks.
+        timeout: Seconds after which the model is told that the call took too long.
+    """
+
+    def __init__(
+        self,
+        function: ToolFuncEither[AgentDepsT, ...],
+        *,
+        takes_ctx: bool | None = None,
+        max_retries: int | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        prepare: ToolPrepareFunc[AgentDepsT] | None = None,
+        args_validator: Callable[..., Any] | None = None,
+        docstring_format: DocstringFormat = 'auto',
+        require_parameter_descriptions: bool = False,
+        schema_generator: type[GenerateJsonSchema] = GenerateToolJsonSchema,
+        strict: bool | None = None,
+        sequential: bool = False,
+        requires_approval: bool = False,
+        metadata: Json | None = None,
+        timeout: float | None = None,
+        function_schema: FunctionSchema | None = None,
+    ) -> None:
+        self.function = function
+        self.function_schema = function_schema or describe(
+            function,
+            takes_ctx=takes_ctx,
+            docstring_format=docstring_format,
+            require_parameter_descriptions=require_parameter_descriptions,
+            schema_generator=schema_generator,
+        )
+        self.takes_ctx = self.function_schema.takes_ctx
+        self.max_retries = max_retries
+        self.name = name or function_name(function)
+        self.description = description or self.function_schema.description
+        self.prepare = prepare
+        self.args_validator = args_validator
+        self.strict = strict
+        self.sequential = sequential
+        self.requires_approval = requires_approval
+        self.metadata = metadata
+        self.timeout = timeout
+
+    @classmethod
+    def from_schema(
+        cls,
+        function: Callable[..., Any],
+        name: str,
+        description: str | None,
+        json_schema: ObjectJsonSchema,
+        takes_ctx: bool = False,
+        sequential: bool = False,
+        args_validator: Callable[..., Any] | None = None,
+    ) -> Tool[Any]:
+        """A tool with a ready-made schema. The model's arguments are passed by keyword, without validation."""
+        schema = FunctionSchema(
+            function=function,
+            description=description,
+            json_schema=json_schema,
+            validator=ANY_OBJECT,
+            takes_ctx=takes_ctx,
+        )
+        return cls(function, name=name, sequential=sequential, args_validator=args_validator, function_schema=schema)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).update({name: value, '_definition': None})
+
+    @property
+    def tool_def(self) -> ToolDefinition:
+        """The definition before `prepare`. It is the same object until an attribute of the tool changes."""
+        attributes, schema = vars(self), self.function_schema
+        if attributes['_definition'] is None:
+            attributes['_definition'] = ToolDefinition(
+                name=self.name,
+                description=self.description,
+                parameters_json_schema=schema.json_schema,
+                strict=self.strict,
+                sequential=self.sequential,
+                kind='unapproved' if self.requires_approval else 'function',
+                metadata=self.metadata,
+                timeout=self.timeout,
+                return_schema=schema.return_schema,
+            )
+        return attributes['_definition']
+
+    async def prepare_tool_def(self, ctx: RunContext[AgentDepsT]) -> ToolDefinition | None:
+        """The definition for this step, or `None` if the tool is hidden."""
+        if self.prepare is None:
+            return self.tool_def
+        prepared = await resolve(self.prepare(ctx, self.tool_def.editable()))
+        return prepared and prepared.replacing(self.tool_def)
+
+    def __repr__(self) -> str:
+        return f'Tool(name={self.name!r})'

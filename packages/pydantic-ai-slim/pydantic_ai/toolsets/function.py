@@ -1,0 +1,171 @@
+"""A toolset of Python functions, and the decorators that fill it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Concatenate, Generic, TypeVar, overload
+
+from typing_extensions import ParamSpec, Unpack
+
+from .._function_schema import FunctionSchema
+from .._instructions import AgentInstructions, Instructions
+from .._run_context import AgentDepsT, RunContext
+from .._utils import evolve
+from ..exceptions import UserError
+from ..tools import Tool, ToolDefinition, ToolFuncEither, ToolOptions
+from .abstract import AbstractToolset, ToolsetTool
+
+P = ParamSpec('P')
+R = TypeVar('R')
+F = TypeVar('F', bound=Callable[..., Any])
+
+
+class ToolDecorators(Generic[AgentDepsT]):
+    """The `tool` and `tool_plain` decorators that agents, toolsets and capabilities share."""
+
+    def add_function(
+        self, func: Callable[..., Any], takes_ctx: bool | None = None, **options: Unpack[ToolOptions[AgentDepsT]]
+    ) -> Tool[AgentDepsT]:
+        """Add a function as a tool."""
+        return self._function_toolset.add_function(func, takes_ctx, **options)
+
+    _function_toolset: FunctionToolset[AgentDepsT]
+
+    @overload
+    def tool(
+        self, func: Callable[Concatenate[RunContext[AgentDepsT], P], R], /, **options: Unpack[ToolOptions[AgentDepsT]]
+    ) -> Callable[Concatenate[RunContext[AgentDepsT], P], R]: ...
+
+    @overload
+    def tool(
+        self, /, **options: Unpack[ToolOptions[AgentDepsT]]
+    ) -> Callable[
+        [Callable[Concatenate[RunContext[AgentDepsT], P], R]], Callable[Concatenate[RunContext[AgentDepsT], P], R]
+    ]: ...
+
+    def tool(self, func: Any = None, /, **options: Unpack[ToolOptions[AgentDepsT]]) -> Any:
+        """Decorate a function whose first parameter is the `RunContext`."""
+        return self._decorate(func, self._tool_takes_ctx, options)
+
+    _tool_takes_ctx: bool | None = True
+
+    @overload
+    def tool_plain(self, func: F, /, **options: Unpack[ToolOptions[AgentDepsT]]) -> F: ...
+
+    @overload
+    def tool_plain(self, /, **options: Unpack[ToolOptions[AgentDepsT]]) -> Callable[[F], F]: ...
+
+    def tool_plain(self, func: Any = None, /, **options: Unpack[ToolOptions[AgentDepsT]]) -> Any:
+        """Decorate a function that takes no `RunContext`."""
+        return self._decorate(func, False, options)
+
+    def _decorate(self, func: Any, takes_ctx: bool | None, options: ToolOptions[AgentDepsT]) -> Any:
+        def register(func: F) -> F:
+            self.add_function(func, takes_ctx, **options)
+            return func
+
+        return register if func is None else register(func)
+
+
+@dataclass(kw_only=True)
+class FunctionToolsetTool(ToolsetTool[AgentDepsT]):
+    """A tool of a `FunctionToolset`, with its function."""
+
+    function_schema: FunctionSchema
+
+
+class FunctionToolset(AbstractToolset[AgentDepsT], ToolDecorators[AgentDepsT]):
+    """Functions as tools. The keywords of `ToolOptions` set defaults for the functions added to it."""
+
+    _tool_takes_ctx = None
+
+    def __init__(
+        self,
+        tools: Sequence[Tool[AgentDepsT] | ToolFuncEither[AgentDepsT, ...]] = (),
+        *,
+        id: str | None = None,
+        instructions: AgentInstructions[AgentDepsT] = None,
+        max_retries: int | None = None,
+        **defaults: Unpack[ToolOptions[AgentDepsT]],
+    ) -> None:
+        if unknown := defaults.keys() - (ToolOptions.__annotations__.keys() - {'name', 'description'}):
+            raise TypeError(f'{type(self).__name__} got an unexpected keyword argument {unknown.pop()!r}')
+        self.tools: dict[str, Tool[AgentDepsT]] = {}
+        self.max_retries = max_retries
+        self._id, self._defaults = id, defaults
+        self._instructions = Instructions(instructions)
+        self._offered: dict[str, ToolsetTool[AgentDepsT]] = {}
+        for tool in tools:
+            if isinstance(tool, Tool):
+                self.add_tool(tool)  # pyright: ignore[reportUnknownArgumentType]
+            else:
+                self.add_function(tool)
+
+    @property
+    def id(self) -> str | None:
+        return self._id
+
+    def add_function(
+        self, func: Callable[..., Any], takes_ctx: bool | None = None, **options: Unpack[ToolOptions[AgentDepsT]]
+    ) -> Tool[AgentDepsT]:
+        given = {name: value for name, value in options.items() if value is not None}
+        keywords: dict[str, Any] = {**self._defaults, **given}
+        keywords['max_retries'] = keywords.pop('retries', None)
+        return self._add(Tool(func, takes_ctx=takes_ctx, **keywords))
+
+    def add_tool(self, tool: Tool[AgentDepsT]) -> None:
+        """Add a ready-made tool. The toolset's approval, ordering and time-out apply to it too."""
+        names = 'requires_approval', 'sequential', 'timeout'
+        if stricter := {
+            name: value for name in names if (value := self._defaults.get(name)) and not getattr(tool, name)
+        }:
+            tool = evolve(tool, **stricter, _definition=None)
+        self._add(tool)
+
+    def _add(self, tool: Tool[AgentDepsT]) -> Tool[AgentDepsT]:
+        if tool.name in self.tools:
+            raise UserError(f'Tool name conflicts with existing tool: {tool.name!r} in {self.label}')
+        if shared := self._defaults.get('metadata'):
+            tool = evolve(tool, metadata={**shared, **(tool.metadata or {})}, _definition=None)
+        self.tools[tool.name] = tool
+        return tool
+
+    def instructions(self, func: F) -> F:
+        """Decorate a function that gives instructions for these tools."""
+        self._instructions.add(func)
+        return func
+
+    async def get_instructions(self, ctx: RunContext[AgentDepsT]) -> Sequence[str] | None:
+        return await self._instructions.render(ctx) if self._instructions else None
+
+    async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
+        tools: dict[str, ToolsetTool[AgentDepsT]] = {}
+        for name, tool in self.tools.items():
+            if tool.prepare is None:
+                offered = self._offered.get(name)
+                if offered is None or offered.tool_def is not tool.tool_def:
+                    offered = self._offered[name] = self._offer(tool, tool.tool_def)
+            elif definition := await tool.prepare_tool_def(evolve(ctx, tool_name=name, retry=ctx.retries.get(name, 0))):
+                offered = self._offer(tool, definition)
+            else:
+                continue
+            if tools.setdefault(offered.tool_def.name, offered) is not offered:
+                raise UserError(f'Two tools of {self.label} were prepared with the name {offered.tool_def.name!r}')
+        return tools
+
+    def _offer(self, tool: Tool[AgentDepsT], definition: ToolDefinition) -> ToolsetTool[AgentDepsT]:
+        return FunctionToolsetTool(
+            toolset=self,
+            tool_def=definition,
+            max_retries=self.max_retries if tool.max_retries is None else tool.max_retries,
+            args_validator=tool.function_schema.validator,
+            args_validator_func=tool.args_validator,
+            function_schema=tool.function_schema,
+        )
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[AgentDepsT], tool: ToolsetTool[AgentDepsT]
+    ) -> Any:
+        assert isinstance(tool, FunctionToolsetTool)
+        return await tool.function_schema.call(tool_args, ctx)

@@ -1,0 +1,144 @@
+"""What requests and runs spend, and the limits on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, ClassVar
+
+from typing_extensions import Self
+
+from ._utils import BriefRepr, evolve
+from .exceptions import UsageLimitExceeded
+
+
+@dataclass(kw_only=True, repr=False)
+class UsageBase(BriefRepr):
+    """Token counts. Input includes cached tokens, and output includes thinking."""
+
+    input_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_read_tokens: int = 0
+    output_tokens: int = 0
+    input_audio_tokens: int = 0
+    cache_audio_read_tokens: int = 0
+    output_audio_tokens: int = 0
+    details: dict[str, int] = field(default_factory=dict)  # pyright: ignore[reportUnknownVariableType]
+    """Further counts, under the provider's own names."""
+
+    @property
+    def total_tokens(self) -> int:
+        """Input and output together."""
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cache_hit_ratio(self) -> float:
+        """The share of the input that was read from the provider's cache."""
+        return self.cache_read_tokens / self.input_tokens if self.input_tokens else 0.0
+
+    def has_values(self) -> bool:
+        """Whether anything was counted."""
+        return self != type(self)()
+
+    def incr(self, incr_usage: UsageBase) -> None:
+        """Add another count to this one."""
+        self.input_tokens += incr_usage.input_tokens
+        self.cache_write_tokens += incr_usage.cache_write_tokens
+        self.cache_read_tokens += incr_usage.cache_read_tokens
+        self.output_tokens += incr_usage.output_tokens
+        self.input_audio_tokens += incr_usage.input_audio_tokens
+        self.cache_audio_read_tokens += incr_usage.cache_audio_read_tokens
+        self.output_audio_tokens += incr_usage.output_audio_tokens
+        for name, count in incr_usage.details.items():
+            self.details[name] = self.details.get(name, 0) + count
+
+    def __copy__(self) -> Self:
+        return evolve(self, details=dict(self.details))
+
+    def __add__(self, other: UsageBase) -> Self:
+        total = self.__copy__()
+        total.incr(other)
+        return total
+
+
+class RequestUsage(UsageBase):
+    """The usage of one model request."""
+
+    requests: ClassVar[int] = 1
+
+
+@dataclass(kw_only=True, repr=False)
+class RunUsage(UsageBase):
+    """The usage of a run, including the runs that its tools started."""
+
+    requests: int = 0
+    tool_calls: int = 0
+    """Calls of function tools that succeeded."""
+    cost: Decimal | None = None
+    """US dollars. Counted only under a `cost_limit`."""
+
+    def incr(self, incr_usage: UsageBase) -> None:
+        """Add another count. A delegate's usage that is already part of this one is not added twice."""
+        if vars(incr_usage).get('_counted_in') is self:
+            return
+        super().incr(incr_usage)
+        if isinstance(incr_usage, RunUsage):
+            self.requests += incr_usage.requests
+            self.tool_calls += incr_usage.tool_calls
+            if incr_usage.cost is not None:
+                self.cost = (self.cost or 0) + incr_usage.cost
+
+    def share(self) -> RunUsage:
+        """An empty count for a delegate, whose spending the run also adds to this one as it happens."""
+        return evolve(RunUsage(), _counted_in=self)
+
+    def __call__(self) -> Self:
+        """Lets `result.usage()` be written for `result.usage`."""
+        return self
+
+
+@dataclass(kw_only=True, repr=False)
+class UsageLimits(BriefRepr):
+    """Limits on a run and its delegates. `None` turns one off."""
+
+    request_limit: int | None = 50
+    tool_calls_limit: int | None = None
+    input_tokens_limit: int | None = None
+    output_tokens_limit: int | None = None
+    total_tokens_limit: int | None = None
+    per_request_input_tokens_limit: int | None = None
+    cost_limit: Decimal | float | None = None
+    """US dollars. Needs the `prices` extra."""
+
+    def has_token_limits(self) -> bool:
+        """Whether any limit on the run's tokens is set."""
+        return (self.input_tokens_limit, self.output_tokens_limit, self.total_tokens_limit) != (None, None, None)
+
+    def check_before_request(self, usage: RunUsage, under_way: int = 0) -> None:
+        """Raise if one more request, beside those `under_way`, would pass a limit."""
+        if self.request_limit is not None and usage.requests + under_way >= self.request_limit:
+            raise UsageLimitExceeded(f'The next request would exceed the request_limit of {self.request_limit}')
+        self.check_tokens(usage)
+
+    def check_before_tool_call(self, projected_usage: RunUsage) -> None:
+        """Raise if the tool calls about to be made would pass their limit."""
+        if self.tool_calls_limit is not None and projected_usage.tool_calls > self.tool_calls_limit:
+            raise UsageLimitExceeded(
+                f'The next tool call(s) would exceed the tool_calls_limit of {self.tool_calls_limit} '
+                f'(tool_calls={projected_usage.tool_calls}).'
+            )
+
+    def check_tokens(self, usage: RunUsage) -> None:
+        """Raise if the run has passed a limit on tokens or cost."""
+        if self.has_token_limits() or self.cost_limit is not None:
+            for name in 'input_tokens', 'output_tokens', 'total_tokens', 'cost':
+                self._check(name, getattr(usage, name) or 0)
+
+    def check_per_request_input_tokens(self, request_input_tokens: int) -> None:
+        """Raise if one request's input was too large."""
+        self._check('per_request_input_tokens', request_input_tokens)
+
+    def _check(self, name: str, spent: Any) -> None:
+        limit = getattr(self, f'{name}_limit')
+        if limit is not None and spent > limit:
+            raise UsageLimitExceeded(f'Exceeded the {name}_limit of {limit} ({name}={spent})')

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+from tests.support import Server
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def no_real_keys(monkeypatch):
+    for name in list(os.environ):
+        if name.endswith(('_API_KEY', '_BASE_URL')):
+            monkeypatch.delenv(name)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    return _skip_fails_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _skip_fails_in_ci((yield))
+
+
+def _skip_fails_in_ci(report):
+    if report.skipped and os.environ.get('CI'):
+        report.outcome, report.longrepr = 'failed', f'Nothing may be skipped in CI: {report.longrepr}'
+    return report
