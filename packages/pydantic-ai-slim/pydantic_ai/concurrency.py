@@ -1,0 +1,118 @@
+"""Limits on how many runs or model requests are under way at once."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .exceptions import ConcurrencyLimitExceeded, UserError
+
+__all__ = ['AnyConcurrencyLimit', 'ConcurrencyLimit', 'ConcurrencyLimiter']
+
+
+@dataclass
+class ConcurrencyLimit:
+    """How many may run at once, and how many may wait before further ones are refused."""
+
+    max_running: int
+    max_queued: int | None = None
+
+
+class ConcurrencyLimiter:
+    """A fair semaphore that any number of event loops and threads can share.
+
+    Args:
+        max_running: How many may hold it at once.
+        max_queued: How many may wait. One more gets `ConcurrencyLimitExceeded`.
+        name: What errors call it.
+    """
+
+    def __init__(self, max_running: int, *, max_queued: int | None = None, name: str | None = None) -> None:
+        if max_running < 1:
+            raise UserError(f'`max_running` must be at least 1, but got {max_running}')
+        if max_queued is not None and max_queued < 0:
+            raise UserError(f'`max_queued` cannot be negative, but got {max_queued}')
+        self.max_running, self.max_queued, self.name = max_running, max_queued, name
+        self._running = 0
+        self._waiting = OrderedDict['asyncio.Future[None]', None]()
+        self._lock = threading.RLock()  # the garbage collector may end an abandoned holder while it is held
+
+    @classmethod
+    def from_limit(
+        cls, limit: int | ConcurrencyLimit | ConcurrencyLimiter, *, name: str | None = None
+    ) -> ConcurrencyLimiter:
+        """A new limiter for a number or a `ConcurrencyLimit`. A limiter is returned as it is, and so is shared."""
+        if isinstance(limit, ConcurrencyLimiter):
+            return limit
+        if isinstance(limit, ConcurrencyLimit):
+            return cls(limit.max_running, max_queued=limit.max_queued, name=name)
+        return cls(limit, name=name)
+
+    @property
+    def running_count(self) -> int:
+        """How many hold it now."""
+        return self._running
+
+    @property
+    def waiting_count(self) -> int:
+        """How many are waiting."""
+        return len(self._waiting)
+
+    @property
+    def available_count(self) -> int:
+        """How many more could start at once."""
+        return self.max_running - self._running
+
+    async def acquire(self, source: str = '') -> None:
+        """Wait for a place. `source` says who asks, for the error when the queue is full."""
+        with self._lock:
+            if self._running < self.max_running:
+                self._running += 1
+                return
+            if self.max_queued is not None and len(self._waiting) >= self.max_queued:
+                raise ConcurrencyLimitExceeded(
+                    f'The queue of {self.name or source or "the limiter"} is full: '
+                    f'{self._running} running and {len(self._waiting)} waiting (max_queued={self.max_queued})'
+                )
+            turn = asyncio.get_running_loop().create_future()
+            self._waiting[turn] = None
+        try:
+            await turn
+        except asyncio.CancelledError:
+            with self._lock:
+                if turn in self._waiting:
+                    del self._waiting[turn]
+                else:  # the place had already been handed over
+                    self.release()
+            raise
+
+    def release(self) -> None:
+        """Give up a place, to whoever has waited longest."""
+        with self._lock:
+            if not self._running:
+                raise UserError('The limiter was released more often than it was acquired')
+            while self._waiting:
+                turn, _ = self._waiting.popitem(last=False)
+                try:
+                    turn.get_loop().call_soon_threadsafe(_wake, turn)
+                except RuntimeError:  # its loop was closed
+                    continue
+                return
+            self._running -= 1
+
+    async def __aenter__(self) -> None:
+        await self.acquire()
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.release()
+
+
+def _wake(turn: asyncio.Future[None]) -> None:
+    if not turn.done():
+        turn.set_result(None)
+
+
+AnyConcurrencyLimit: TypeAlias = int | ConcurrencyLimit | ConcurrencyLimiter | None
