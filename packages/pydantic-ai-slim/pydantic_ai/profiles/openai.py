@@ -13,12 +13,26 @@ class OpenAIModelProfile(ModelProfile, total=False):
 
     openai_system_prompt_role: Literal['system', 'developer', 'user']
     openai_supports_strict_tool_definition: bool
-    openai_chat_max_tokens_field: Literal['max_tokens', 'max_completion_tokens']
+    openai_strict_identifiers: bool
+    """Whether it refuses a history with long call ids, or with punctuation in a tool's name."""
+    openai_fetches_urls: bool
+    """Whether it takes files by URL. If not, they are downloaded here. True unless set."""
+    openai_cache_point_field: Literal['prompt_cache_breakpoint', 'cache_control']
+    """How a `CachePoint` is sent, if the server does not cache by itself alone."""
     openai_reasoning_model: bool
     """Whether it refuses `temperature` and the other sampling settings while it reasons."""
     openai_reasons_by_default: bool
+    openai_reasoning_efforts: tuple[str, ...]
+    """The efforts that it takes, from which `thinking` picks the nearest. Any, unless set."""
+    openai_supports_encrypted_reasoning_content: bool
     openai_prefers_responses: bool
     """Whether `openai:` sends it to the Responses API."""
+    openai_chat_path: str
+    openai_chat_max_tokens_field: Literal['max_tokens', 'max_completion_tokens']
+    openai_chat_effort_field: Literal['reasoning_effort', 'reasoning', 'thinking']
+    """Where the effort goes: as it is, as `{'effort': ...}`, or as `{'type': 'enabled'}` with no levels."""
+    openai_chat_requires_reasoning_content: bool
+    """Whether it refuses a past tool call that has no `reasoning_content` beside it."""
 
 
 def openai_model_profile(model_name: str) -> OpenAIModelProfile:
@@ -29,14 +43,28 @@ def openai_model_profile(model_name: str) -> OpenAIModelProfile:
     o_series = bool(re.match(r'o\d+(-|$)|codex-|computer-use', name))
     if not gpt and not o_series:
         return {**profile, 'supports_thinking': True, 'openai_chat_max_tokens_field': 'max_tokens'}
-    version = (int(gpt[1]), int(gpt[2] or 0)) if gpt and gpt[1] != '35' else (0, 0)
+    version: tuple[int, ...] = (int(gpt[1]), int(gpt[2] or 0)) if gpt and gpt[1] != '35' else tuple[int, ...]()
     reasons = o_series or (version >= (5, 0) and '-chat' not in name)
+    always_reasons = version < (5, 1) or bool(re.search('pro|codex', name))
+    if version >= (5, 6):
+        profile['openai_cache_point_field'] = 'prompt_cache_breakpoint'
     return {
         **profile,
         'supports_thinking': reasons,
         'openai_supports_strict_tool_definition': True,
+        'openai_strict_identifiers': True,
         'openai_reasoning_model': reasons,
-        'openai_reasons_by_default': reasons and not ((5, 1) <= version <= (5, 4) and not re.search('pro|codex', name)),
-        'openai_prefers_responses': reasons,
+        'openai_reasons_by_default': reasons and (always_reasons or version > (5, 4)),
+        'openai_reasoning_efforts': _efforts(name, version, always_reasons),
+        'openai_supports_encrypted_reasoning_content': reasons,
+        'openai_prefers_responses': reasons and not re.search('-search|^o1-(mini|preview)', name),
         'openai_system_prompt_role': 'user' if name.startswith('o1-mini') else 'system',
     }
+
+
+def _efforts(name: str, version: tuple[int, ...], always_reasons: bool) -> tuple[str, ...]:
+    highest = ('high', 'xhigh', 'max')[: 1 + (version >= (5, 2)) + (version >= (5, 6))]
+    if version >= (5, 0) and '-pro' in name:
+        return highest if version == (5, 0) else ('medium', *highest)
+    lowest = ('minimal',) if version == (5, 0) and 'codex' not in name else () if always_reasons else ('none',)
+    return (*lowest, 'low', 'medium', *highest)

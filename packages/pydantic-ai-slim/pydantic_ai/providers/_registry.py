@@ -11,14 +11,32 @@ if TYPE_CHECKING:
     from . import Provider
 
 CHAT = 'openai.OpenAIChatModel'
+RESPONSES = 'openai.OpenAIResponsesModel'
+BY_PROFILE = 'openai.on_preferred_api'
 
 # Prefix: the provider's class under `pydantic_ai.providers`, and what makes its models under `pydantic_ai.models`.
 PREFIXES: dict[str, tuple[str | None, str]] = {
-    'openai': ('openai.OpenAIProvider', CHAT),
+    'openai': ('openai.OpenAIProvider', BY_PROFILE),
     'openai-chat': ('openai.OpenAIProvider', CHAT),
+    'openai-responses': ('openai.OpenAIProvider', RESPONSES),
     'anthropic': ('anthropic.AnthropicProvider', 'anthropic.AnthropicModel'),
     'google': ('google.GoogleProvider', 'google.GoogleModel'),
     'google-gla': ('google.GoogleProvider', 'google.GoogleModel'),
+    'mistral': ('mistral.MistralProvider', 'mistral.MistralModel'),
+    'xai': ('xai.XaiProvider', 'xai.XaiModel'),
+    'azure': ('azure.AzureProvider', BY_PROFILE),
+    'azure-responses': ('azure.AzureProvider', RESPONSES),
+    'cerebras': ('cerebras.CerebrasProvider', 'cerebras.CerebrasModel'),
+    'deepseek': ('deepseek.DeepSeekProvider', CHAT),
+    'fireworks': ('fireworks.FireworksProvider', CHAT),
+    'groq': ('groq.GroqProvider', 'groq.GroqModel'),
+    'huggingface': ('huggingface.HuggingFaceProvider', 'huggingface.HuggingFaceModel'),
+    'litellm': ('litellm.LiteLLMProvider', CHAT),
+    'moonshotai': ('moonshotai.MoonshotAIProvider', CHAT),
+    'ollama': ('ollama.OllamaProvider', 'ollama.OllamaModel'),
+    'openrouter': ('openrouter.OpenRouterProvider', 'openrouter.OpenRouterModel'),
+    'together': ('together.TogetherProvider', CHAT),
+    'vllm': ('vllm.VLLMProvider', CHAT),
     'local': (None, 'local.LocalModel'),
 }
 

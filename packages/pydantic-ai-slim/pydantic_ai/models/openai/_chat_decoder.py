@@ -85,7 +85,8 @@ class ChatDecoder(Decoder):
         else:
             for block in content:
                 if block['type'] == 'thinking':
-                    out.thinking('reasoning', ''.join(piece.get('text', '') for piece in block['thinking']))
+                    thought = ''.join(piece.get('text', '') for piece in block['thinking'])
+                    out.thinking('reasoning', thought, block.get('signature'))
                 else:
                     self._splitter.feed(block.get('text') or '')
         if refusal := delta.get('refusal'):
@@ -116,6 +117,7 @@ class ChatDecoder(Decoder):
     def _call(self, call: Json, whole: bool) -> None:
         function: Json = call.get('function') or {}
         name, id, index = function.get('name') or '', call.get('id'), call.get('index')
+        id = None if id == 'null' else id  # how Mistral spells a missing id
         arguments = function.get('arguments') or ''
         arguments = arguments if isinstance(arguments, str) else dumps(arguments).decode()
         key = None if whole else self._continued(index, id, name, arguments)

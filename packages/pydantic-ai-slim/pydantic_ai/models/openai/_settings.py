@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
 
 from ..._json import Json
+from ...exceptions import UserError
 from ...settings import ModelSettings
 from ..http import HttpModel
 
+ReasoningEffort = Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max']
+EFFORTS: tuple[str, ...] = get_args(ReasoningEffort)
 SAMPLING = (
     'temperature',
     'top_p',
@@ -19,28 +23,62 @@ SAMPLING = (
 )
 
 
-class OpenAIChatModelSettings(ModelSettings, total=False):
-    """Settings of Chat Completions. Each is sent under its name without the prefix."""
-
-    openai_reasoning_effort: Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max']
+class _SharedSettings(ModelSettings, total=False):
+    openai_reasoning_effort: ReasoningEffort
     openai_logprobs: bool
     openai_top_logprobs: int
     openai_store: bool
     openai_user: str
+    openai_moderation: dict[str, Any]
     openai_service_tier: Literal['auto', 'default', 'flex', 'priority']
-    openai_prediction: dict[str, Any]
     openai_prompt_cache_key: str
     openai_prompt_cache_retention: Literal['in_memory', '24h']
+    openai_prompt_cache_options: dict[str, Any]
+
+
+class OpenAIChatModelSettings(_SharedSettings, total=False):
+    """Settings of Chat Completions. Each is sent under its name without the prefix."""
+
+    openai_prediction: dict[str, Any]
+    openai_continuous_usage_stats: bool
+    """Ask for usage with every piece of a stream, which vLLM can give."""
+
+
+class OpenAIResponsesModelSettings(_SharedSettings, total=False):
+    """Settings of the Responses API."""
+
+    openai_native_tools: Sequence[dict[str, Any]]
+    """Further entries of `tools`, as the API spells them."""
+    openai_reasoning_summary: Literal['auto', 'concise', 'detailed']
+    openai_reasoning_mode: Literal['standard', 'pro']
+    openai_reasoning_context: Literal['auto', 'current_turn', 'all_turns']
+    openai_send_reasoning_ids: bool
+    """With `False`, past reasoning and the provider's own items are left out of requests."""
+    openai_text_verbosity: Literal['low', 'medium', 'high']
+    openai_truncation: Literal['auto', 'disabled']
+    openai_context_management: Sequence[dict[str, Any]]
+    openai_previous_response_id: str
+    """Send only what is new since the history's last response. An id other than `'auto'` starts the chain."""
+    openai_conversation_id: str
+    """Keep the history in a conversation at OpenAI. `'auto'` continues the one of the last response."""
+    openai_include_code_execution_outputs: bool
+    openai_include_web_search_sources: bool
+    openai_include_file_search_results: bool
+    openai_include_raw_annotations: Literal[True]
+    """Citations are always kept, in the `provider_details` of their text."""
+
+
+def prefixed_keys(settings: type, prefix: str) -> list[str]:
+    """The keys of a settings class that are a provider's own."""
+    return [key for key in settings.__annotations__ if key.startswith(prefix)]
 
 
 def with_reasoning(model: HttpModel, settings: Json) -> Json:
     """The settings with `thinking` as `openai_reasoning_effort`, and without what a reasoning model refuses."""
     settings, profile = dict(settings), model.profile
-    if (thinking := settings.pop('thinking', None)) is not None:
-        if profile.get('supports_thinking'):
-            settings.setdefault('openai_reasoning_effort', {True: 'medium', False: 'none'}.get(thinking, thinking))
-        elif thinking:
-            model.warn("the setting 'thinking'")
+    thinking = settings.pop('thinking', None)
+    if thinking is not None and 'openai_reasoning_effort' not in settings and (effort := _effort(model, thinking)):
+        settings['openai_reasoning_effort'] = effort
     effort = settings.get('openai_reasoning_effort')
     if profile.get('openai_reasoning_model') and (
         effort != 'none' if effort else profile.get('openai_reasons_by_default')
@@ -49,3 +87,17 @@ def with_reasoning(model: HttpModel, settings: Json) -> Json:
             if settings.pop(key, None) is not None:
                 model.warn(f'the setting {key!r} while it reasons')
     return settings
+
+
+def _effort(model: HttpModel, thinking: bool | str) -> str | None:
+    """The effort nearest to `thinking` that the model takes, or `None` to leave it to the model."""
+    wanted = 'medium' if thinking is True else thinking or 'none'
+    if wanted not in EFFORTS:
+        raise UserError(f'`thinking` must be True, False or one of {", ".join(EFFORTS[1:])}, but got {thinking!r}')
+    thinks = model.profile.get('supports_thinking')
+    taken = model.profile.get('openai_reasoning_efforts', EFFORTS) if thinks else ()
+    if choices := [effort for effort in taken if (effort == 'none') == (wanted == 'none')]:
+        return min(choices, key=lambda effort: abs(EFFORTS.index(effort) - EFFORTS.index(wanted)))
+    if thinking is not thinks:  # otherwise the model does as asked without being told
+        model.warn(f'the setting thinking={thinking!r}')
+    return None

@@ -1,0 +1,49 @@
+"""A model that has only so many requests under way at once."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from .._run_context import RunContext
+from ..concurrency import ConcurrencyLimit, ConcurrencyLimiter
+from ..messages import ModelMessage, ModelResponse
+from ..settings import ModelSettings
+from ._base import Model
+from ._parameters import ModelRequestParameters
+from ._stream import StreamedResponse
+from .wrapper import WrapperModel
+
+__all__ = ['ConcurrencyLimitedModel']
+
+
+class ConcurrencyLimitedModel(WrapperModel):
+    """Makes requests wait their turn. A stream holds its place until it is closed, and models may share a limiter."""
+
+    def __init__(self, wrapped: Model | str, limiter: int | ConcurrencyLimit | ConcurrencyLimiter) -> None:
+        super().__init__(wrapped)
+        self.limiter = ConcurrencyLimiter.from_limit(limiter, name=f'the model {self.model_name}')
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        async with self.limiter:
+            return await super().request(messages, model_settings, model_request_parameters)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        async with (
+            self.limiter,
+            super().request_stream(messages, model_settings, model_request_parameters, run_context) as stream,
+        ):
+            yield stream

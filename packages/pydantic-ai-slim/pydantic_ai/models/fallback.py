@@ -1,0 +1,136 @@
+"""A model that tries others in turn."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeAlias, TypeVar, cast
+
+from .._run_context import RunContext
+from .._utils import resolve
+from ..exceptions import FallbackExceptionGroup, ModelAPIError, UnexpectedModelBehavior, UserError
+from ..messages import ModelMessage, ModelResponse, ModelResponseStreamEvent
+from ..native_tools import AbstractNativeTool
+from ..settings import ModelSettings
+from ._base import Model, infer_model
+from ._parameters import ModelRequestParameters
+from ._stream import StreamedResponse
+
+__all__ = ['FallbackModel', 'FallbackOn', 'ResponseRejected']
+
+T = TypeVar('T')
+_Check: TypeAlias = Callable[[Any], bool | Awaitable[bool]]
+FallbackOn: TypeAlias = type[Exception] | _Check | Sequence[type[Exception] | _Check]
+
+
+class ResponseRejected(UnexpectedModelBehavior):
+    """A function in `fallback_on` turned a response down."""
+
+
+class FallbackModel(Model):
+    """Asks each model in turn until one answers, and raises `FallbackExceptionGroup` if none does.
+
+    A stream can pass to the next model until its first event. After that, an error is raised as it is.
+
+    Args:
+        default_model: The first to ask.
+        *fallback_models: The others. Each keeps its own settings, output mode and native tools.
+        fallback_on: Exception types, or functions that return whether to move on. A function is given the
+            exception, or the response if its parameter is annotated `ModelResponse`. A stream whose response is
+            to be judged is held back until it is whole.
+    """
+
+    def __init__(
+        self, default_model: Model | str, *fallback_models: Model | str, fallback_on: FallbackOn = (ModelAPIError,)
+    ) -> None:
+        self.models = [infer_model(model) for model in (default_model, *fallback_models)]
+        super().__init__(profile=lambda name: self.models[0].profile)
+        rules = cast('list[Any]', [*fallback_on] if isinstance(fallback_on, Sequence) else [fallback_on])
+        if not rules or not all(map(callable, rules)):
+            raise UserError(f'`fallback_on` takes exception types and functions, but got {fallback_on!r}')
+        self._errors = (ResponseRejected, *(rule for rule in rules if inspect.isclass(rule)))
+        checks: list[_Check] = [rule for rule in rules if not inspect.isclass(rule)]
+        self._response_checks = [check for check in checks if _takes_response(check)]
+        self._error_checks = [check for check in checks if check not in self._response_checks]
+
+    @property
+    def model_name(self) -> str:
+        return 'fallback:' + ','.join(model.model_name for model in self.models)
+
+    @property
+    def system(self) -> str:
+        return 'fallback:' + ','.join(model.system for model in self.models)
+
+    def supports_native(self, tool: AbstractNativeTool) -> bool:
+        return all(model.supports_native(tool) for model in self.models)
+
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> tuple[ModelSettings | None, ModelRequestParameters]:
+        """Changes nothing, since each model prepares the request in its own way."""
+        return model_settings, model_request_parameters
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        async def ask(model: Model) -> ModelResponse:
+            response = await model.request(messages, model_settings, model_request_parameters)
+            await self._judge(model, response)
+            return response
+
+        return await self._first_to_answer(ask)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        async def begin(model: Model) -> tuple[StreamedResponse, AsyncExitStack]:
+            async with AsyncExitStack() as stack:
+                opening = model.request_stream(messages, model_settings, model_request_parameters, run_context)
+                stream = await stack.enter_async_context(opening)
+                held: list[ModelResponseStreamEvent] = await stream.read()
+                if self._response_checks:
+                    while events := await stream.read():
+                        held += events
+                    await self._judge(model, stream.get())
+                stream.assembler.events[:0] = held
+                return stream, stack.pop_all()
+
+        stream, stack = await self._first_to_answer(begin)
+        async with stack:
+            yield stream
+
+    async def _first_to_answer(self, ask: Callable[[Model], Awaitable[T]]) -> T:
+        errors: list[Exception] = []
+        for model in self.models:
+            try:
+                return await ask(model)
+            except Exception as error:
+                if not isinstance(error, self._errors) and not await _any(self._error_checks, error):
+                    raise
+                errors.append(error)
+        raise FallbackExceptionGroup('All models from FallbackModel failed', errors)
+
+    async def _judge(self, model: Model, response: ModelResponse) -> None:
+        if await _any(self._response_checks, response):
+            raise ResponseRejected(f'`fallback_on` rejected the response of {model.model_name}')
+
+
+async def _any(checks: list[_Check], subject: Exception | ModelResponse) -> bool:
+    for check in checks:
+        if await resolve(check(subject)):
+            return True
+    return False
+
+
+def _takes_response(check: _Check) -> bool:
+    hint = next((parameter.annotation for parameter in inspect.signature(check).parameters.values()), None)
+    return hint is ModelResponse or (isinstance(hint, str) and hint.strip('\'"').endswith('ModelResponse'))

@@ -1,0 +1,114 @@
+"""What Chat Completions and Responses have in common."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from ..._json import Json, as_object, dumps
+from ...messages import CachePoint, ModelResponse, ToolCallPart, UserContent
+from ...tools import ToolDefinition
+from .._parameters import ModelRequestParameters
+from ..http import HttpModel
+from ._schema import openai_schema
+from ._settings import with_reasoning
+
+_NOT_IN_NAMES = re.compile(r'[^a-zA-Z0-9_-]')
+
+
+def legal_name(name: str) -> str:
+    """The name of a tool or schema in the characters that OpenAI allows."""
+    return _NOT_IN_NAMES.sub('_', name)[:64] or '_'
+
+
+def digest(id: str) -> str:
+    """A stand-in for an id, the same in every request so that the prompt cache holds."""
+    return hashlib.sha256(dumps(id)).hexdigest()
+
+
+class OpenAIProtocolModel(HttpModel):
+    """The base of both codecs."""
+
+    default_provider = 'openai'
+    settings_prefix = 'openai_'
+    setting_fields: ClassVar[dict[str, str]]
+    """The settings that go into the body as they are, and their names there."""
+    max_call_id: ClassVar[int]
+
+    @abstractmethod
+    def encode_item(self, item: UserContent) -> Json:
+        """One piece of a user's message."""
+
+    def error_body(self, details: Json | str) -> Any:
+        return details.get('error', details) if isinstance(details, dict) else details
+
+    def own_settings(self, settings: Json) -> Json:
+        """The settings that are meant for this model, with its own prefix spelt `openai_`."""
+        if not settings:
+            return settings
+        host, own = f'{self.system}_', dict[str, Any]()
+        for key, value in settings.items():
+            if key in self.supported_settings:
+                own[key.replace(self.settings_prefix, 'openai_', 1)] = value
+            elif key.startswith(host) and host != self.settings_prefix:
+                self.warn(f'the setting {key!r}')
+        return with_reasoning(self, own)
+
+    def setting_values(self, settings: Json) -> Json:
+        """The body's share of `setting_fields`."""
+        return {field: settings[key] for key, field in self.setting_fields.items() if key in settings}
+
+    def made_here(self, response: ModelResponse) -> bool:
+        """Whether this host wrote the response. Every compatible server can go by the name `openai`."""
+        url, own = response.provider_url, self.provider.base_url
+        same_host = not url or url == own or urlsplit(url).hostname == urlsplit(own).hostname
+        return same_host and response.provider_name in (self.system, None)
+
+    def call_id(self, id: str) -> str:
+        """A call's id in a form that the provider accepts."""
+        too_long = len(id) > self.max_call_id and self.profile.get('openai_strict_identifiers')
+        return f'call_{digest(id)[:32]}' if too_long else id
+
+    def function_call(self, part: ToolCallPart) -> Json:
+        """The name and arguments of a past call."""
+        arguments = part.args_as_json_str()
+        if as_object(arguments) is None:  # many servers parse the history's arguments, and fail on bad ones
+            arguments = dumps(part.args_as_dict()).decode()
+        name = legal_name(part.tool_name) if self.profile.get('openai_strict_identifiers') else part.tool_name
+        return {'name': name, 'arguments': arguments}
+
+    def function(self, tool: ToolDefinition) -> Json:
+        """The definition of a function tool."""
+        automatic = None if self.profile.get('openai_supports_strict_tool_definition') else False
+        schema, strict = openai_schema(tool.parameters_json_schema, automatic if tool.strict is None else tool.strict)
+        function: Json = {'name': tool.name, 'description': tool.description or '', 'parameters': schema}
+        if strict:
+            function['strict'] = True
+        return function
+
+    def output_format(self, parameters: ModelRequestParameters) -> tuple[str, Json] | None:
+        """The type of JSON to ask for and its details, if any."""
+        if parameters.output_mode == 'native' and (output := parameters.output_object):
+            schema, strict = openai_schema(output.json_schema, output.strict)
+            details = {'name': legal_name(output.name or 'result'), 'schema': schema, 'strict': strict}
+            return 'json_schema', {**details, **({'description': output.description} if output.description else {})}
+        if parameters.output_mode == 'prompted' and self.profile.get('supports_json_object_output'):
+            return 'json_object', {}
+        return None
+
+    def content(self, prompt: str | Sequence[UserContent]) -> str | list[Json]:
+        """The content of a user's message."""
+        if isinstance(prompt, str):
+            return prompt
+        blocks: list[Json] = []
+        for item in prompt:
+            if not isinstance(item, CachePoint):
+                blocks.append(self.encode_item(item))
+            elif blocks and (field := self.profile.get('openai_cache_point_field')):
+                marks = {'type': 'ephemeral', 'ttl': item.ttl} if field == 'cache_control' else {'mode': 'explicit'}
+                blocks[-1][field] = marks
+        return blocks or ''

@@ -1,0 +1,192 @@
+"""Requests in the Responses protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar, cast
+
+from ..._json import Json
+from ...messages import (
+    BinaryContent,
+    DocumentUrl,
+    FileUrl,
+    ImageUrl,
+    ModelMessage,
+    ModelRequest,
+    TextContent,
+    UploadedFile,
+    UserContent,
+)
+from ...native_tools import AbstractNativeTool, ImageGenerationTool
+from ...profiles import ModelProfile
+from .._assembler import Assembler
+from .._files import as_text, labelled_files, unsupported
+from .._parameters import ModelRequestParameters
+from ..http import Decoder
+from ._base import OpenAIProtocolModel
+from ._responses_decoder import ResponsesDecoder
+from ._responses_history import replay, since_stored
+from ._responses_tools import NATIVE_TOOLS, native_tool
+from ._settings import OpenAIResponsesModelSettings, prefixed_keys
+
+_AS_NAMED = (
+    *('store', 'user', 'service_tier', 'top_logprobs', 'moderation', 'truncation', 'context_management'),
+    *('prompt_cache_key', 'prompt_cache_retention', 'prompt_cache_options'),
+)
+_INCLUDES = {
+    'openai_logprobs': 'message.output_text.logprobs',
+    'openai_include_code_execution_outputs': 'code_interpreter_call.outputs',
+    'openai_include_web_search_sources': 'web_search_call.action.sources',
+    'openai_include_file_search_results': 'file_search_call.results',
+}
+_ERROR_STATUSES = {'rate_limit_exceeded': 429, 'server_error': 500, 'server_is_overloaded': 503}
+
+
+class OpenAIResponsesModel(OpenAIProtocolModel):
+    """A model on OpenAI's Responses API, or on any server that imitates it."""
+
+    setting_fields: ClassVar[dict[str, str]] = {
+        **{key: key for key in ('temperature', 'top_p', 'service_tier')},
+        **{f'openai_{field}': field for field in _AS_NAMED},
+        'max_tokens': 'max_output_tokens',
+    }
+    supported_settings = frozenset(
+        {*setting_fields, *prefixed_keys(OpenAIResponsesModelSettings, 'openai_')}
+        | {'tool_choice', 'parallel_tool_calls', 'thinking'}
+    )
+    max_call_id = 64
+    takes_instructions: ClassVar[bool] = True
+    """Whether system text can go in `instructions`, and not only in a message."""
+    takes_files_in_results: ClassVar[bool] = True
+
+    @classmethod
+    def supported_native_tools(cls) -> frozenset[type[AbstractNativeTool]]:
+        return NATIVE_TOOLS
+
+    @cached_property
+    def profile(self) -> ModelProfile:
+        """On this API, whichever model has the image tool can give an image as output."""
+        profile, native = super().profile, self.supported_native_tools()
+        draws = ImageGenerationTool in native & profile.get('supported_native_tools', native)
+        return {**profile, 'supports_image_output': draws}
+
+    def can_fetch(self, file: FileUrl) -> bool:
+        wanted = isinstance(file, ImageUrl) or (isinstance(file, DocumentUrl) and file.format in ('pdf', ''))
+        return wanted and self.profile.get('openai_fetches_urls', True)
+
+    def decoder(self, out: Assembler) -> Decoder:
+        return ResponsesDecoder(out)
+
+    def error_in(self, data: Json) -> tuple[int | None, Any] | None:
+        kind = data.get('type')
+        if kind == 'response.failed':
+            data = {'error': data['response'].get('error') or 'the response failed'}
+        elif kind == 'error' and not data.get('error'):
+            data = {'error': data}
+        if not (failure := super().error_in(data)):
+            return None
+        status, error = failure
+        code = cast(Json, error).get('code') if isinstance(error, dict) else None
+        return status or _ERROR_STATUSES.get(str(code)), cast(Any, error)
+
+    def encode(
+        self, messages: list[ModelMessage], settings: Json, parameters: ModelRequestParameters, stream: bool
+    ) -> tuple[str, Json]:
+        settings = self.own_settings(settings)
+        unsent, stored = since_stored(self, messages, settings)
+        items: list[Json] = []
+        for message in unsent:
+            items += replay(self, message, settings) if message.kind == 'response' else self._request(message)
+        body: Json = {'model': self.model_name, 'input': items, 'stream': stream, **stored}
+        body.update(self.setting_values(settings), **self._tools(settings, parameters))
+        text = _named(settings, 'openai_text_')
+        kind, details = self.output_format(parameters) or (None, {})
+        if kind:
+            text['format'] = {'type': kind, **details}
+        system = [part.content for message in messages for part in message.parts if part.part_kind == 'system-prompt']
+        if instructions := '\n\n'.join(filter(None, [*system, parameters.instructions(messages)])):
+            if self.takes_instructions and kind != 'json_object':  # which needs the word JSON in a message
+                body['instructions'] = instructions
+            else:
+                items.insert(0, {'role': 'system', 'content': instructions})
+        include = [name for key, name in _INCLUDES.items() if settings.get(key)]
+        if self.profile.get('openai_supports_encrypted_reasoning_content'):
+            include.append('reasoning.encrypted_content')
+        optional = {'text': text, 'include': include, 'reasoning': _named(settings, 'openai_reasoning_')}
+        body.update((field, value) for field, value in optional.items() if value)
+        return '/responses', body
+
+    def _tools(self, settings: Json, parameters: ModelRequestParameters) -> Json:
+        functions, choice = parameters.tool_choice(settings, self.profile.get('supports_forced_tool_choice', True))
+        native = [*map(self.encode_native_tool, parameters.native_tools), *settings.get('openai_native_tools', ())]
+        if parameters.allow_image_output:
+            if all(tool['type'] != 'image_generation' for tool in native):
+                native.append({'type': 'image_generation'})
+            if not parameters.allow_text_output and choice == 'auto':
+                choice = 'required'
+        if choice == 'none' and native:  # the setting is about function tools alone
+            functions, choice = [], 'auto'
+        # This API is strict unless told otherwise, which would make optional parameters required.
+        tools = [*native, *({'type': 'function', 'strict': False, **self.function(tool)} for tool in functions)]
+        if not tools:
+            return {}
+        parallel = {key: settings[key] for key in ('parallel_tool_calls',) if key in settings}
+        return {'tools': tools, 'tool_choice': choice, **parallel}
+
+    def encode_native_tool(self, tool: AbstractNativeTool) -> Json:
+        """One entry of `tools` that the provider runs."""
+        return native_tool(self, tool)
+
+    def _request(self, request: ModelRequest) -> list[Json]:
+        """Results must follow their calls at once, so what the user adds waits until they are all in."""
+        results: list[tuple[str, str | Sequence[UserContent]]] = []
+        files: list[UserContent] = []
+        prompts: list[str | Sequence[UserContent]] = []
+        for part in request.parts:
+            if part.part_kind == 'tool-return':
+                text = part.model_response_str()
+                attached = [] if text is part.content else labelled_files(part)
+                if attached and self.takes_files_in_results:
+                    results.append((part.tool_call_id, [text, *attached]))
+                else:
+                    results.append((part.tool_call_id, text))
+                    files += attached
+            elif part.part_kind == 'user-prompt':
+                prompts.append(part.content)
+            elif part.part_kind == 'retry-prompt' and part.tool_name is None:
+                prompts.append(part.model_response())
+            elif part.part_kind == 'retry-prompt':
+                results.append((part.tool_call_id, part.model_response()))
+        items: list[Json] = []
+        for id, output in results:
+            items.append({'type': 'function_call_output', 'call_id': self.call_id(id), 'output': self.content(output)})
+        for prompt in [files, *prompts] if files else prompts:
+            items.append({'role': 'user', 'content': self.content(prompt)})
+        return items
+
+    def encode_item(self, item: UserContent) -> Json:
+        if isinstance(item, (str, TextContent)):
+            return {'type': 'input_text', 'text': item if isinstance(item, str) else item.content}
+        if isinstance(item, ImageUrl) or (isinstance(item, BinaryContent) and item.is_image):
+            return _image(item, image_url=item.url if isinstance(item, ImageUrl) else item.data_uri)
+        if isinstance(item, UploadedFile) and item.provider_name == self.system:
+            if item.media_type.startswith('image/'):
+                return _image(item, file_id=item.file_id)
+            return {'type': 'input_file', 'file_id': item.file_id}
+        if isinstance(item, DocumentUrl):
+            return {'type': 'input_file', 'file_url': item.url}
+        if isinstance(item, BinaryContent) and item.is_document:
+            if (text := as_text(item)) is not None:
+                return {'type': 'input_text', 'text': text}
+            return {'type': 'input_file', 'file_data': item.data_uri, 'filename': f'{item.identifier}.{item.format}'}
+        raise unsupported(item, self)
+
+
+def _image(item: ImageUrl | BinaryContent | UploadedFile, **source: str) -> Json:
+    return {'type': 'input_image', 'detail': (item.vendor_metadata or {}).get('detail', 'auto'), **source}
+
+
+def _named(settings: Json, prefix: str) -> Json:
+    """The settings that make up one object of the body."""
+    return {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}

@@ -1,0 +1,222 @@
+"""Replies in the Responses protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from ..._json import Json, dumps
+from ..._utils import new_call_id
+from ...messages import (
+    CompactionPart,
+    FilePart,
+    FinishReason,
+    NativeToolCallPart,
+    NativeToolReturnPart,
+    ThinkingPart,
+    ToolCallPart,
+)
+from ...usage import RequestUsage
+from .._assembler import Assembler
+from ..http import Decoder
+from ._responses_tools import NativeCall, given, native_call
+
+_ENDINGS = ('response.completed', 'response.incomplete', 'response.done')
+_FINISH_REASONS: dict[str, FinishReason] = {
+    'completed': 'stop',
+    'complete': 'stop',
+    'max_output_tokens': 'length',
+    'max_messages': 'length',
+    'reasoning_deadline_exceeded': 'length',
+    'incomplete': 'length',
+    'content_filter': 'content_filter',
+}
+_THOUGHT_DELTAS = {'response.reasoning_summary_text.delta': 'summary', 'response.reasoning_text.delta': 'content'}
+
+
+class ResponsesDecoder(Decoder):
+    """Deltas are passed on as they come, and each finished item supplies whatever they left out.
+
+    An item is known by its index, or by its id on servers that send no index.
+    """
+
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._begun: dict[Hashable, Json] = {}
+        self._done: set[Hashable] = set()
+        self._indexed = True
+        self._latest: Hashable = None
+        self._called = self._reasoned = False
+
+    def document(self, data: Json) -> None:
+        self._finish(data, data['output'])
+
+    def event(self, data: Json) -> None:
+        kind = data.get('type')
+        if kind == 'response.output_text.delta':
+            key = self._key(data)
+            place = key, 'text', data.get('content_index', 0)
+            if place in self._begun:
+                self.out.text(place, data['delta'])
+            elif data['delta']:
+                self._begun[place] = data
+                self._text(place, data['delta'], self._begun.get(key) or {'id': data.get('item_id')})
+        elif kind == 'response.function_call_arguments.delta':
+            self.out.arguments(self._key(data), data['delta'])
+        elif kind in _THOUGHT_DELTAS:
+            key, field = self._key(data), _THOUGHT_DELTAS[kind]
+            id = self._begun.get(key, {}).get('id') or data.get('item_id')
+            self._thought((key, field, data.get(f'{field}_index', 0)), data['delta'], id)
+        elif kind == 'response.output_item.added':
+            key = self._latest = self._key(data)
+            self._begun[key] = data['item']
+            if data['item']['type'] == 'function_call':
+                self._begin_call(key, data['item'])
+        elif kind == 'response.output_item.done':
+            self._item(self._key(data), data['item'])
+        elif kind == 'response.created':
+            self._envelope(data['response'])
+        elif kind in _ENDINGS:
+            response: Json = {'status': 'incomplete' if kind == 'response.incomplete' else None, **data['response']}
+            self._finish(response, response.get('output') or [])
+
+    def _key(self, event: Json) -> Hashable:
+        if (index := event.get('output_index')) is not None:
+            return index
+        self._indexed = False
+        if 'item' in event:
+            return _id(event['item'])
+        id = event.get('item_id')
+        return id if id in self._begun else self._latest or id
+
+    def _envelope(self, response: Json) -> None:
+        head = self.out.head
+        head.provider_response_id = response.get('id') or head.provider_response_id
+        head.model_name = response.get('model') or head.model_name
+        if usage := response.get('usage'):
+            head.usage = _usage(usage)
+
+    def _finish(self, response: Json, output: list[Json]) -> None:
+        out = self.out
+        self._envelope(response)
+        for index, item in enumerate(output):
+            key = index if self._indexed else _id(item)
+            if key not in self._done and (self._indexed or key in self._begun):
+                self._item(key, item)
+        unfinished: Json = response.get('incomplete_details') or {}
+        conversation: Json = response.get('conversation') or {}
+        reason = unfinished.get('reason') or response.get('status') or 'completed'
+        finish = _FINISH_REASONS.get(reason, 'error')
+        called = finish == 'stop' and self._called
+        out.head.finish_reason = out.head.finish_reason or ('tool_call' if called else finish)
+        extras = {name: response.get(name) for name in ('service_tier', 'moderation')}
+        out.detail(finish_reason=reason, stored=response.get('store') is not False)
+        out.detail(**given(conversation_id=conversation.get('id'), **extras))
+        out.finished = True
+
+    def _item(self, key: Hashable, item: Json) -> None:
+        if key in self._done and key is not None:
+            return
+        self._done.add(key)
+        kind, provider = item['type'], self.out.head.provider_name
+        if kind == 'message':
+            self._message(key, item)
+        elif kind == 'function_call':
+            self._end_call(key, item)
+        elif kind == 'reasoning':
+            self._reasoning(key, item)
+        elif kind == 'compaction':
+            secret = item['encrypted_content']
+            self.out.add(CompactionPart(id=item.get('id'), encrypted_content=secret, provider_name=provider))
+        else:
+            self._native(item)
+
+    def _text(self, place: Hashable, text: str, item: Json) -> None:
+        details = given(phase=item.get('phase')) or None
+        self.out.text(
+            place, text, id=item.get('id'), provider_name=self.out.head.provider_name, provider_details=details
+        )
+
+    def _message(self, key: Hashable, item: Json) -> None:
+        out = self.out
+        for index, block in enumerate(item.get('content') or ()):
+            if block['type'] == 'refusal':
+                out.detail(refusal=block['refusal'])
+                out.head.finish_reason = 'content_filter'
+            elif text := block.get('text'):
+                if (place := (key, 'text', index)) not in self._begun:
+                    self._text(place, text, item)
+                extras = {name: block[name] for name in ('annotations', 'logprobs') if block.get(name)}
+                out.update(place, provider_details=given(phase=item.get('phase'), **extras) or None)
+
+    def _begin_call(self, key: Hashable, item: Json) -> None:
+        part = ToolCallPart(
+            str(item['name']),
+            _arguments(item),
+            str(item.get('call_id') or item.get('id') or ''),
+            id=item.get('id'),
+            provider_name=self.out.head.provider_name,
+            provider_details=given(namespace=item.get('namespace')) or None,
+        )
+        self.out.add(part, key)
+        self._called = True
+
+    def _end_call(self, key: Hashable, item: Json) -> None:
+        if key not in self._begun:
+            return self._begin_call(key, item)
+        streamed, whole = self.out.get(key).args, _arguments(item)
+        if whole.startswith(streamed):
+            self.out.arguments(key, whole[len(streamed) :])
+        elif whole:
+            self.out.update(key, args=whole)
+
+    def _thought(self, place: tuple[Hashable, str, int], text: str, id: str | None) -> None:
+        self.out.thinking(place, text, id=id, provider_details={'raw': True} if place[1] == 'content' else None)
+
+    def _reasoning(self, key: Hashable, item: Json) -> None:
+        """Each summary is a part. The first holds the encrypted reasoning, and is empty if there is no summary."""
+        out, signature = self.out, item.get('encrypted_content')
+        for field in 'summary', 'content':
+            for index, block in enumerate(item.get(field) or ()):
+                if out.get((key, field, index)) is None:
+                    self._thought((key, field, index), block['text'], item.get('id'))
+        self._reasoned = True
+        if first := next((place for place in ((key, 'summary', 0), (key, 'content', 0)) if out.get(place)), None):
+            out.thinking(first, signature=signature)
+        else:
+            out.add(ThinkingPart('', id=item.get('id'), signature=signature, provider_name=out.head.provider_name))
+
+    def native_call(self, item: Json) -> NativeCall:
+        """Take apart an item that the provider ran."""
+        return native_call(item)
+
+    def _native(self, item: Json) -> None:
+        out, call = self.out, self.native_call(item)
+        id, provider = item.get('id') or new_call_id(), out.head.provider_name
+        details = call.item and given(item=call.item, after_reasoning=self._reasoned or None)
+        out.add(NativeToolCallPart(call.tool_name, call.args, id, provider_name=provider, provider_details=details))
+        for file in call.files:
+            out.add(FilePart(file, id=id, provider_name=provider))
+        outcome = 'failed' if item.get('status') == 'failed' or item.get('error') else 'success'
+        out.add(NativeToolReturnPart(call.tool_name, call.result, id, outcome=outcome, provider_name=provider))
+
+
+def _id(item: Json) -> str | None:
+    return item.get('id') or item.get('call_id')
+
+
+def _arguments(item: Json) -> str:
+    arguments: Any = item.get('arguments') or ''
+    return arguments if isinstance(arguments, str) else dumps(arguments).decode()
+
+
+def _usage(usage: Json) -> RequestUsage:
+    read: Json = usage.get('input_tokens_details') or {}
+    made: Json = usage.get('output_tokens_details') or {}
+    return RequestUsage(
+        input_tokens=int(usage.get('input_tokens') or 0),
+        output_tokens=int(usage.get('output_tokens') or 0),
+        cache_read_tokens=read.get('cached_tokens') or 0,
+        cache_write_tokens=read.get('cache_write_tokens') or 0,
+        details={name: count for name, count in made.items() if count and isinstance(count, int)},
+    )

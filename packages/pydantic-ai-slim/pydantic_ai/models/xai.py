@@ -1,0 +1,130 @@
+"""xAI's models, on its REST Responses API."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal
+
+from .._json import Json, as_object
+from ..exceptions import UserError
+from ..messages import DocumentUrl, FileUrl, ImageUrl, UserContent
+from ..native_tools import (
+    AbstractNativeTool,
+    CodeExecutionTool,
+    FileSearchTool,
+    MCPServerTool,
+    WebSearchTool,
+    XSearchTool,
+)
+from ..settings import ModelSettings
+from ._assembler import Assembler
+from .http import Decoder
+from .openai import OpenAIResponsesModel
+from .openai._responses_decoder import ResponsesDecoder
+from .openai._responses_tools import NativeCall, given
+from .openai._settings import prefixed_keys
+
+__all__ = ['XaiModel', 'XaiModelSettings']
+
+# xAI reports some calls under the name of a function inside the tool.
+_TOOL_OF = {
+    **dict.fromkeys(('x_keyword_search', 'x_semantic_search', 'x_user_search', 'x_thread_fetch'), 'x_search'),
+    **dict.fromkeys(('web_search', 'web_search_with_snippets', 'browse_page'), 'web_search'),
+    'code_execution': 'code_execution',
+}
+
+
+class XaiModelSettings(ModelSettings, total=False):
+    """Settings of xAI."""
+
+    xai_reasoning_effort: Literal['none', 'low', 'medium', 'high', 'xhigh']
+    xai_user: str
+    xai_store_messages: bool
+    xai_prompt_cache_key: str
+    xai_previous_response_id: str
+    """Send only what is new since the history's last response. An id other than `'auto'` starts the chain."""
+
+
+class XaiModel(OpenAIResponsesModel):
+    """A Grok model."""
+
+    default_provider = 'xai'
+    settings_prefix = 'xai_'
+    setting_fields: ClassVar[dict[str, str]] = {**OpenAIResponsesModel.setting_fields, 'seed': 'seed'}
+    supported_settings = frozenset(
+        {*prefixed_keys(XaiModelSettings, 'xai_'), 'temperature', 'top_p', 'seed', 'max_tokens', 'service_tier'}
+        | {'tool_choice', 'parallel_tool_calls', 'thinking'}
+    )
+    takes_instructions = False
+    takes_files_in_results = False
+
+    @classmethod
+    def supported_native_tools(cls) -> frozenset[type[AbstractNativeTool]]:
+        return frozenset({WebSearchTool, XSearchTool, CodeExecutionTool, FileSearchTool, MCPServerTool})
+
+    def own_settings(self, settings: Json) -> Json:
+        own = super().own_settings(settings)
+        return {**own, **given(openai_store=own.get('openai_store_messages'))}
+
+    def can_fetch(self, file: FileUrl) -> bool:
+        return isinstance(file, (ImageUrl, DocumentUrl))
+
+    def decoder(self, out: Assembler) -> Decoder:
+        return _XaiDecoder(out)
+
+    def encode_native_tool(self, tool: AbstractNativeTool) -> Json:
+        if isinstance(tool, XSearchTool):
+            return given(
+                type='x_search',
+                allowed_x_handles=_handles(tool.allowed_x_handles),
+                excluded_x_handles=_handles(tool.excluded_x_handles),
+                from_date=tool.from_date and f'{tool.from_date:%Y-%m-%d}',
+                to_date=tool.to_date and f'{tool.to_date:%Y-%m-%d}',
+                enable_image_understanding=tool.enable_image_understanding or None,
+                enable_video_understanding=tool.enable_video_understanding or None,
+            )
+        if isinstance(tool, WebSearchTool):
+            self.check_options(tool, 'allowed_domains', 'blocked_domains')
+            return given(type='web_search', allowed_domains=tool.allowed_domains, excluded_domains=tool.blocked_domains)
+        if isinstance(tool, CodeExecutionTool):
+            self.check_options(tool)
+            return {'type': 'code_interpreter'}
+        entry = super().encode_native_tool(tool)
+        entry.pop('require_approval', None)
+        return entry
+
+    def encode_item(self, item: UserContent) -> Json:
+        block = super().encode_item(item)
+        if 'file_data' in block:
+            raise UserError(f'{self!r} takes documents only as a DocumentUrl or an UploadedFile, not as bytes')
+        return block
+
+
+def _handles(handles: list[str] | None) -> list[str] | None:
+    return handles and [handle.strip().removeprefix('@') for handle in handles]
+
+
+class _XaiDecoder(ResponsesDecoder):
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._keeps_posts = any(getattr(tool, 'include_output', False) for tool in out.parameters.native_tools)
+        self._last_search: Json | None = None
+
+    def native_call(self, item: Json) -> NativeCall:
+        """These calls are not sent back: xAI takes a `custom_tool_call` in a request for one of the caller's."""
+        call = super().native_call(item)._replace(item=None)
+        if item['type'] == 'mcp_call':
+            return call
+        name, arguments = item.get('name') or '', item.get('arguments') or item.get('input')
+        args = as_object(arguments) if isinstance(arguments, str) else None
+        call = call._replace(tool_name=_TOOL_OF.get(name, call.tool_name), args=args or call.args)
+        call.result.update(given(function=name or None))
+        if call.tool_name == 'x_search':
+            self._last_search = call.result
+        return call
+
+    def close(self) -> None:
+        """The REST API shows what a search found only by citing it, so that is what `include_output` keeps."""
+        if self._keeps_posts and self._last_search is not None:
+            texts = [part.provider_details or {} for part in self.out.response().parts if part.part_kind == 'text']
+            urls = [note['url'] for details in texts for note in details.get('annotations', ()) if 'url' in note]
+            self._last_search['citations'] = list(dict.fromkeys(urls))

@@ -1,0 +1,34 @@
+"""The base of hosts that serve models on OpenAI's protocols."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from ..profiles.openai import OpenAIModelProfile, openai_model_profile
+from . import Provider
+
+
+class CompatibleProvider(Provider):
+    """A host whose differences from OpenAI are all data."""
+
+    default_path: ClassVar[str] = '/v1'
+    """Added to a base URL that has no path."""
+    profiles: ClassVar[dict[str, OpenAIModelProfile]] = {}
+    """What holds for the models whose names match each pattern. Later rows override earlier ones."""
+
+    def __init__(
+        self, base_url: str | None = None, api_key: str | None = None, *, http_client: Any = None, max_retries: int = 2
+    ) -> None:
+        super().__init__(base_url, api_key, http_client=http_client, max_retries=max_retries)
+        if not urlsplit(self.base_url).path:
+            self.base_url += self.default_path
+
+    def model_profile(self, model_name: str) -> OpenAIModelProfile:
+        profile = openai_model_profile(model_name.rpartition('/')[2])
+        profile['supported_native_tools'] = frozenset()
+        for pattern, facts in self.profiles.items():
+            if re.search(pattern, model_name, re.IGNORECASE):
+                profile.update(facts)
+        return profile

@@ -1,0 +1,26 @@
+"""Cerebras."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ..profiles.openai import OpenAIModelProfile
+from ._compatible import CompatibleProvider
+
+
+class CerebrasProvider(CompatibleProvider):
+    """Cerebras's inference API."""
+
+    name = 'cerebras'
+    default_base_url = 'https://api.cerebras.ai/v1'
+    url_variable = 'CEREBRAS_BASE_URL'
+    key_variables = ('CEREBRAS_API_KEY',)
+    profiles: ClassVar[dict[str, OpenAIModelProfile]] = {
+        '': {'supports_thinking': False},
+        'gpt-oss': {
+            'supports_thinking': True,
+            'supports_forced_tool_choice': False,
+            'openai_reasoning_efforts': ('low', 'medium', 'high'),
+        },
+        'glm': {'supports_thinking': True, 'openai_reasoning_efforts': ('none',)},
+    }

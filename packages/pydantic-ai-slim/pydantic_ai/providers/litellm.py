@@ -1,0 +1,26 @@
+"""LiteLLM."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._compatible import CompatibleProvider
+
+
+class LiteLLMProvider(CompatibleProvider):
+    """A LiteLLM proxy, whose address is `api_base` or `base_url`."""
+
+    name = 'litellm'
+    url_variable = 'LITELLM_BASE_URL'
+    key_variables = ('LITELLM_API_KEY',)
+
+    def __init__(
+        self,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        *,
+        api_base: str | None = None,
+        http_client: Any = None,
+        max_retries: int = 2,
+    ) -> None:
+        super().__init__(base_url or api_base, api_key, http_client=http_client, max_retries=max_retries)

@@ -1,0 +1,19 @@
+"""Ollama."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ..profiles.openai import OpenAIModelProfile
+from ._compatible import CompatibleProvider
+
+
+class OllamaProvider(CompatibleProvider):
+    """An Ollama server, such as `http://localhost:11434`."""
+
+    name = 'ollama'
+    url_variable = 'OLLAMA_BASE_URL'
+    key_variables = ('OLLAMA_API_KEY',)
+    profiles: ClassVar[dict[str, OpenAIModelProfile]] = {
+        '': {'openai_fetches_urls': False, 'openai_reasoning_efforts': ('none', 'low', 'medium', 'high')},
+    }
