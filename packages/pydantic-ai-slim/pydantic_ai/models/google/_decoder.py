@@ -1,0 +1,226 @@
+"""Replies in the Gemini API."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any, cast
+
+from ..._json import Json
+from ..._utils import new_call_id
+from ...messages import (
+    BinaryContent,
+    FilePart,
+    FinishReason,
+    NativeToolCallPart,
+    NativeToolReturnPart,
+    ToolCallPart,
+)
+from ...usage import RequestUsage
+from .._assembler import Assembler
+from ..http import Decoder
+
+SIGNATURE = 'thought_signature'
+TOOL_NAMES = {'GOOGLE_SEARCH_WEB': 'web_search', 'URL_CONTEXT': 'web_fetch', 'FILE_SEARCH': 'file_search'}
+_FILTERS = (
+    *('SAFETY', 'RECITATION', 'BLOCKLIST', 'PROHIBITED_CONTENT', 'SPII', 'MODEL_ARMOR', 'ESCALATION'),
+    *('IMAGE_SAFETY', 'IMAGE_PROHIBITED_CONTENT', 'IMAGE_RECITATION'),
+)
+# Any other reason means that the model did not get to the end, and is an error.
+FINISH_REASONS: dict[str, FinishReason] = {
+    'STOP': 'stop',
+    'MAX_TOKENS': 'length',
+    'CONTINUATION': 'length',
+    **dict.fromkeys(_FILTERS, 'content_filter'),
+}
+_DETAILS = {
+    'finishReason': 'finish_reason',
+    'finishMessage': 'finish_message',
+    'safetyRatings': 'safety_ratings',
+    'avgLogprobs': 'avg_logprobs',
+}
+_GATHERED = {
+    'groundingMetadata': 'grounding_metadata',
+    'urlContextMetadata': 'url_context_metadata',
+    'citationMetadata': 'citation_metadata',
+    'logprobsResult': 'logprobs',
+}
+_BY_MODALITY = {
+    'promptTokensDetails': 'prompt',
+    'cacheTokensDetails': 'cache',
+    'candidatesTokensDetails': 'candidates',
+    'toolUsePromptTokensDetails': 'tool_use_prompt',
+}
+
+
+class GoogleDecoder(Decoder):
+    """An event of a stream has the shape of a whole reply. A part's key is a running number."""
+
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._key = 0
+        self._open: str | None = None  # 'text' or 'thinking', if more of that would continue the newest part
+        self._signed = self._called = False
+        self._texts: list[int] = []
+        self._native_id = ''
+        self._reported: set[str] = set()
+        self._gathered: dict[str, Json] = {}
+
+    def document(self, data: Json) -> None:
+        if 'candidates' not in data and 'promptFeedback' not in data:
+            raise KeyError('candidates')
+        parts = self._envelope(data)
+        if self._gathered:
+            self._reported.update(
+                TOOL_NAMES.get(part['toolCall']['toolType'], '') for part in parts if 'toolCall' in part
+            )
+            self._report_grounding()
+        for part in parts:
+            self._part(part)
+
+    def event(self, data: Json) -> None:
+        for part in self._envelope(data):
+            self._part(part)
+
+    def close(self) -> None:
+        if self._called and self.out.head.finish_reason == 'stop':
+            self.out.head.finish_reason = 'tool_call'
+        if self._gathered:
+            self.out.detail(**self._gathered)
+            self._cite()
+            self._report_grounding()
+
+    def _envelope(self, data: Json) -> list[Json]:
+        """Read all but the parts, and return those."""
+        out, head = self.out, self.out.head
+        if not head.provider_response_id:
+            head.provider_response_id = data.get('responseId')
+            head.model_name = data.get('modelVersion') or head.model_name
+        # Each report is a running total, so it replaces the last. Some events have one without counts.
+        if (usage := data.get('usageMetadata')) and ('promptTokenCount' in usage or 'totalTokenCount' in usage):
+            head.usage = _usage(usage)
+        if not (candidates := data.get('candidates')):
+            if reason := (feedback := cast(Json, data.get('promptFeedback') or {})).get('blockReason'):
+                out.finished, head.finish_reason = True, 'content_filter'
+                out.detail(block_reason=reason, prompt_feedback=feedback)
+            return []
+        candidate: Json = candidates[0]
+        if reason := candidate.get('finishReason'):
+            out.finished, head.finish_reason = True, FINISH_REASONS.get(reason, 'error')
+            out.detail(**{name: candidate[key] for key, name in _DETAILS.items() if key in candidate})
+        for key in candidate.keys() & _GATHERED.keys():
+            self._gather(_GATHERED[key], candidate[key] or {})
+        return cast(Json, candidate.get('content') or {}).get('parts') or []
+
+    def _gather(self, name: str, fields: Json) -> None:
+        """In a stream, each event's lists go on from the last event's."""
+        for key, value in fields.items():
+            known = self._gathered.setdefault(name, {})
+            if isinstance(value, list):
+                known.setdefault(key, []).extend(value)
+            else:
+                known[key] = value
+
+    def _part(self, part: Json) -> None:
+        signature = part.get('thoughtSignature')
+        if 'text' in part:
+            return self._text(part['text'], 'thinking' if part.get('thought') else 'text', signature)
+        details: Json = {SIGNATURE: signature} if signature else {}
+        if (call := part.get('functionCall')) is not None:
+            made = ToolCallPart(call['name'], {**(call.get('args') or Json())}, call.get('id', ''))
+            self._called = True
+        elif (blob := part.get('inlineData')) and not part.get('thought'):  # the others are drafts
+            content = BinaryContent(base64.urlsafe_b64decode(blob['data']), media_type=blob['mimeType'])
+            made = FilePart(BinaryContent.narrow_type(content))
+        elif code := part.get('executableCode'):
+            made = self._native_call('code_execution', code, code.get('id'))
+        elif result := part.get('codeExecutionResult'):
+            made = NativeToolReturnPart('code_execution', result, result.get('id') or self._native_id)
+            made.outcome = 'success' if result.get('outcome') == 'OUTCOME_OK' else 'failed'
+        elif server := part.get('toolCall') or part.get('toolResponse'):
+            kind = details['tool_type'] = server['toolType']
+            name = TOOL_NAMES.get(kind) or kind.lower()
+            if 'toolCall' in part:
+                made = self._native_call(name, server.get('args'), server.get('id'))
+            else:
+                made = NativeToolReturnPart(name, server.get('response'), server.get('id') or self._native_id)
+        else:
+            return self._text('', 'text', signature)
+        made.provider_name, made.provider_details = self.out.head.provider_name, details or None
+        self._open = None
+        self.out.add(made)
+
+    def _native_call(self, name: str, args: Any, id: str | None = None) -> NativeToolCallPart:
+        self._native_id = id or new_call_id()
+        self._reported.add(name)
+        return NativeToolCallPart(name, args, self._native_id, provider_name=self.out.head.provider_name)
+
+    def _text(self, text: str, kind: str, signature: str | None) -> None:
+        if not text and not signature:
+            return
+        if kind != self._open or (signature and self._signed):
+            # A signature with no text to belong to is kept as empty thinking.
+            self._key, self._signed, self._open = self._key + 1, False, kind if text else None
+            if self._open == 'text':
+                self._texts.append(self._key)
+        if self._open != 'text':
+            self.out.thinking(self._key, text, signature)
+        else:
+            self.out.text(self._key, text)
+            if signature:
+                self._annotate(self._key, {SIGNATURE: signature})
+        self._signed = self._signed or bool(signature)
+
+    def _annotate(self, key: int, details: Json) -> None:
+        details = {**(self.out.get(key).provider_details or {}), **details}
+        self.out.update(key, provider_name=self.out.head.provider_name, provider_details=details)
+
+    def _cite(self) -> None:
+        """Give each part of text the statements in it that have sources, with those sources."""
+        grounding = self._gathered.get('grounding_metadata', {})
+        chunks: list[Json] = grounding.get('groundingChunks', [])
+        cited: dict[int, list[Json]] = {}
+        for support in grounding.get('groundingSupports', ()) if self._texts else ():
+            segment = support.get('segment', {})
+            holders = (key for key in reversed(self._texts) if segment.get('text', '') in self.out.get(key).content)
+            indices: list[int] = support.get('groundingChunkIndices', [])
+            sources = [chunks[index] for index in indices if index < len(chunks)]
+            citation = {'segment': segment, 'grounding_chunks': sources}
+            cited.setdefault(next(holders, self._texts[-1]), []).append(citation)
+        for key, citations in cited.items():
+            self._annotate(key, {'citations': citations})
+
+    def _report_grounding(self) -> None:
+        """Add a call and its result for each tool that shows only in the metadata, as it does before Gemini 3."""
+        grounding = self._gathered.get('grounding_metadata', {})
+        chunks: list[Json] = grounding.get('groundingChunks', [])
+        pages: list[Json] = self._gathered.get('url_context_metadata', {}).get('urlMetadata', [])
+        queries = [query for query in dict[str, None].fromkeys(grounding.get('webSearchQueries', ())) if query]
+        passages = [chunk['retrievedContext'] for chunk in chunks if 'retrievedContext' in chunk]
+        for name, used, args, content in (
+            ('web_search', queries, {'queries': queries}, [chunk['web'] for chunk in chunks if 'web' in chunk]),
+            ('web_fetch', pages, {'urls': [page.get('retrievedUrl') for page in pages]}, pages),
+            ('file_search', passages, None, passages),
+        ):
+            if used and name not in self._reported:
+                self.out.add(call := self._native_call(name, args))
+                self.out.add(NativeToolReturnPart(name, content, call.tool_call_id, provider_name=call.provider_name))
+
+
+def _usage(usage: Json) -> RequestUsage:
+    thoughts, from_tools = usage.get('thoughtsTokenCount') or 0, usage.get('toolUsePromptTokenCount') or 0
+    details = {'thoughts_tokens': thoughts} if thoughts else {}
+    if from_tools:
+        details['tool_use_prompt_tokens'] = from_tools
+    for key, name in _BY_MODALITY.items():
+        for entry in usage.get(key) or ():
+            if count := entry.get('tokenCount'):
+                details[f'{entry.get("modality", "other").lower()}_{name}_tokens'] = count
+    return RequestUsage(
+        input_tokens=(usage.get('promptTokenCount') or 0) + from_tools,
+        output_tokens=(usage.get('candidatesTokenCount') or 0) + thoughts,
+        cache_read_tokens=usage.get('cachedContentTokenCount') or 0,
+        input_audio_tokens=details.get('audio_prompt_tokens', 0),
+        cache_audio_read_tokens=details.get('audio_cache_tokens', 0),
+        output_audio_tokens=details.get('audio_candidates_tokens', 0),
+        details=details,
+    )

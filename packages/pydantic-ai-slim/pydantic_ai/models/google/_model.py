@@ -1,0 +1,154 @@
+"""Requests in the Gemini API."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from urllib.parse import quote
+
+from ..._json import Json
+from ..._utils import evolve
+from ...exceptions import UserError
+from ...messages import FileUrl, ModelMessage, VideoUrl
+from ...native_tools import (
+    AbstractNativeTool,
+    CodeExecutionTool,
+    FileSearchTool,
+    ImageGenerationTool,
+    WebFetchTool,
+    WebSearchTool,
+)
+from ...settings import ModelSettings
+from ...tools import ToolDefinition
+from .._assembler import Assembler
+from .._parameters import ModelRequestParameters
+from .._turns import split_turns
+from ..http import Decoder, HttpModel
+from ._decoder import GoogleDecoder
+from ._history import History
+from ._schema import google_schema
+from ._settings import IN_BODY, IN_CONFIG, setting_fields
+
+_STORED_FILES = ('https://generativelanguage.googleapis.com/v1beta/files/', 'gs://')
+_SWITCHES = {'web_search': 'googleSearch', 'web_fetch': 'urlContext', 'code_execution': 'codeExecution'}
+_MODES = {'auto': 'AUTO', 'required': 'ANY', 'none': 'NONE'}
+_SHAPES = {'1024x1024': '1:1', '1024x1536': '2:3', '1536x1024': '3:2'}
+
+
+class GoogleModel(HttpModel):
+    """A model on Google's Gemini API."""
+
+    default_provider = 'google'
+    settings_prefix = 'google_'
+    supported_settings = frozenset(
+        {*IN_CONFIG, *IN_BODY, 'thinking', 'service_tier', 'tool_choice', 'parallel_tool_calls'}
+    )
+
+    @classmethod
+    def supported_native_tools(cls) -> frozenset[type[AbstractNativeTool]]:
+        return frozenset({WebSearchTool, WebFetchTool, CodeExecutionTool, FileSearchTool, ImageGenerationTool})
+
+    def can_fetch(self, file: FileUrl) -> bool:
+        return file.url.startswith(_STORED_FILES) or (isinstance(file, VideoUrl) and file.is_youtube)
+
+    def decoder(self, out: Assembler) -> Decoder:
+        return GoogleDecoder(out)
+
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> tuple[ModelSettings | None, ModelRequestParameters]:
+        parameters = model_request_parameters
+        if parameters.native_tools and not self._combines:
+            parameters = self._native_or_function_tools(parameters)
+        return super().prepare_request(model_settings, parameters)
+
+    def _native_or_function_tools(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
+        """Settle on one of the two kinds, where the request leaves a choice."""
+        if not (native := {tool.unique_id for tool in parameters.native_tools if self.supports_native(tool)}):
+            return parameters
+        if all(tool.unless_native in native for tool in parameters.function_tools):
+            return evolve(parameters, output_mode='prompted') if parameters.output_mode == 'auto' else parameters
+        local = {tool.unless_native for tool in parameters.function_tools}
+        needed = [tool for tool in parameters.native_tools if not tool.optional and tool.unique_id not in local]
+        return evolve(parameters, native_tools=needed)
+
+    @cached_property
+    def _combines(self) -> bool:
+        return self.profile.get('google_supports_tool_combination', False)
+
+    @cached_property
+    def _path(self) -> str:
+        collection = '' if self.model_name.startswith(('models/', 'tunedModels/')) else 'models/'
+        return f'/v1beta/{collection}{quote(self.model_name)}'
+
+    def encode(
+        self, messages: list[ModelMessage], settings: Json, parameters: ModelRequestParameters, stream: bool
+    ) -> tuple[str, Json]:
+        system, turns = split_turns(messages, parameters.instructions(messages))
+        history = History(self, turns)
+        body: Json = {'contents': history.contents, **setting_fields(self, settings)}
+        context = self._tools(settings, parameters, history.has_server_calls)
+        body['generationConfig'].update(self._output(parameters, 'tools' in context))
+        if system:
+            context['systemInstruction'] = {'parts': [{'text': system}]}
+        if 'cachedContent' not in body:
+            body.update(context)
+        elif context:
+            self.warn("instructions or tools beside 'google_cached_content' (the cache must hold them)")
+        return self._path + (':streamGenerateContent?alt=sse' if stream else ':generateContent'), body
+
+    def _tools(self, settings: Json, parameters: ModelRequestParameters, has_server_calls: bool) -> Json:
+        tools = [self._native_tool(tool) for tool in parameters.native_tools if tool.kind != 'image_generation']
+        functions, choice = parameters.tool_choice(settings, self.profile.get('supports_forced_tool_choice', True))
+        if tools and functions and not self._combines:
+            raise UserError(
+                f'{self.model_name} cannot use native tools together with function tools or ToolOutput. '
+                'Use Gemini 3 or later, or give the capability a `local` tool.'
+            )
+        config: Json = {}
+        if (tools or has_server_calls) and self._combines and self.profile.get('supports_tools'):
+            config['includeServerSideToolInvocations'] = True
+        if functions:
+            tools.append({'functionDeclarations': [_declaration(tool) for tool in functions]})
+            validated = choice == 'auto' and any(tool.strict for tool in functions)
+            config['functionCallingConfig'] = {'mode': 'VALIDATED' if validated else _MODES[choice]}
+        return {key: value for key, value in (('tools', tools), ('toolConfig', config)) if value}
+
+    def _native_tool(self, tool: AbstractNativeTool) -> Json:
+        if isinstance(tool, FileSearchTool):
+            limit = {} if tool.max_num_results is None else {'topK': tool.max_num_results}
+            return {'fileSearch': {'fileSearchStoreNames': list(tool.file_store_ids), **limit}}
+        # Sources are always cited, and the search is always live.
+        self.check_options(
+            tool, *(name for name in ('enable_citations', 'external_web_access') if vars(tool).get(name))
+        )
+        return {_SWITCHES[tool.kind]: {}}
+
+    def _output(self, parameters: ModelRequestParameters, has_tools: bool) -> Json:
+        """The fields of `generationConfig` that say what form the answer takes."""
+        config: Json = {}
+        json_allowed = self._combines or not has_tools
+        if parameters.output_mode == 'native' and (output := parameters.output_object):
+            if not json_allowed:
+                raise UserError(
+                    f'{self.model_name} cannot give NativeOutput in a request with tools. '
+                    'Use Gemini 3 or later, ToolOutput or PromptedOutput.'
+                )
+            described = {'description': output.description} if output.description else {}
+            schema = google_schema({**output.json_schema, **described})
+            config.update(responseMimeType='application/json', responseJsonSchema=schema)
+        elif parameters.output_mode == 'prompted' and json_allowed and self.profile.get('supports_json_object_output'):
+            config['responseMimeType'] = 'application/json'
+        if self.profile.get('supports_image_output'):
+            config['responseModalities'] = ['TEXT', 'IMAGE'] if parameters.allow_text_output else ['IMAGE']
+        for tool in parameters.native_tools:
+            if isinstance(tool, ImageGenerationTool):
+                self.check_options(tool, 'size', 'aspect_ratio')
+                size = None if tool.size in ('auto', *_SHAPES) else tool.size
+                fields = {'aspectRatio': tool.aspect_ratio or _SHAPES.get(tool.size or ''), 'imageSize': size}
+                config['imageConfig'] = {key: value for key, value in fields.items() if value}
+        return config
+
+
+def _declaration(tool: ToolDefinition) -> Json:
+    schema = google_schema(tool.parameters_json_schema)
+    return {'name': tool.name, 'description': tool.description or '', 'parametersJsonSchema': schema}

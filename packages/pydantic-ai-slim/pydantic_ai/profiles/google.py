@@ -1,0 +1,54 @@
+"""Profiles of Google's models."""
+
+from __future__ import annotations
+
+import re
+
+from ..native_tools import CodeExecutionTool, FileSearchTool, ImageGenerationTool, WebFetchTool, WebSearchTool
+from . import ModelProfile
+
+_ALIASED: tuple[int, int] = (3, 7)
+
+
+class GoogleModelProfile(ModelProfile, total=False):
+    """A profile with the points on which generations of Gemini differ."""
+
+    google_supports_tool_combination: bool
+    """Whether one request may have function tools together with native tools or native output."""
+    google_requires_thought_signatures: bool
+    google_supported_mime_types_in_tool_returns: tuple[str, ...]
+    """Files of other types follow the result, in a message from the user."""
+    google_thinking_levels: tuple[str, ...]
+    """From least to most. A model with none takes a budget of tokens."""
+    google_min_thinking_budget: int
+
+
+def google_model_profile(model_name: str) -> GoogleModelProfile:
+    """The profile that a name implies. An alias such as `gemini-flash-latest` is taken for a recent model."""
+    if 'gemma' in model_name:
+        return {'supported_native_tools': frozenset()}
+    found = re.search(r'gemini-(\d\d?)(?:\.(\d+))?(?!\d)', model_name)
+    version = (int(found[1]), int(found[2] or 0)) if found else _ALIASED
+    modern, image, pro = version >= (3, 0), 'image' in model_name, '-pro' in model_name
+    if image:
+        native = [ImageGenerationTool, *([WebSearchTool] if modern else [])]
+    else:
+        native = [WebSearchTool, WebFetchTool, CodeExecutionTool, FileSearchTool]
+    if pro or version >= (3, 7):
+        levels = ('LOW', 'HIGH') if version == (3, 0) else ('LOW', 'MEDIUM', 'HIGH')
+    else:
+        levels = ('MINIMAL', 'HIGH') if image else ('MINIMAL', 'LOW', 'MEDIUM', 'HIGH')
+    returnable = ('image/png', 'image/jpeg', 'image/webp', 'application/pdf')
+    return {
+        'supports_tools': not image,
+        'supports_image_output': image,
+        'supports_json_schema_output': modern or not image,
+        'supports_json_object_output': modern or not image,
+        'supports_thinking': modern or (version >= (2, 5) and not image),
+        'supported_native_tools': frozenset(native),
+        'google_supports_tool_combination': modern,
+        'google_requires_thought_signatures': modern,
+        'google_supported_mime_types_in_tool_returns': returnable if modern else (),
+        'google_thinking_levels': levels if modern else (),
+        'google_min_thinking_budget': 128 if pro else 0,
+    }

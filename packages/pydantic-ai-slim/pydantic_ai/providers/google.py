@@ -1,0 +1,22 @@
+"""Google's Gemini API."""
+
+from __future__ import annotations
+
+from ..profiles import ModelProfile
+from ..profiles.google import google_model_profile
+from . import Provider
+
+
+class GoogleProvider(Provider):
+    """The Gemini API, or a compatible server at `base_url`, which is the address without `/v1beta`."""
+
+    name = 'google'
+    default_base_url = 'https://generativelanguage.googleapis.com'
+    url_variable = 'GOOGLE_GEMINI_BASE_URL'
+    key_variables = ('GOOGLE_API_KEY', 'GEMINI_API_KEY')
+
+    def auth_headers(self, api_key: str) -> dict[str, str]:
+        return {'x-goog-api-key': api_key}
+
+    def model_profile(self, model_name: str) -> ModelProfile | None:
+        return google_model_profile(model_name)
