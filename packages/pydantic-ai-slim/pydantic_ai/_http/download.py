@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import re
 import socket
 
 import httpx
@@ -30,7 +31,8 @@ def is_allowed(text: str, allow_local: bool) -> bool:
         address = address.ipv4_mapped or address.sixtofour or tunnelled or address
     if address.is_link_local or address.is_multicast or address in _METADATA:
         return False
-    return allow_local or address.is_global
+    retired = isinstance(address, ipaddress.IPv6Address) and (address.is_site_local or address.is_reserved)
+    return allow_local or (address.is_global and not retired)
 
 
 async def download(file: FileUrl) -> BinaryContent:
@@ -39,9 +41,10 @@ async def download(file: FileUrl) -> BinaryContent:
     if content is None or url != file.url:
         try:
             data, media_type = await within(MAX_SECONDS, _fetch(file), httpx.TimeoutException('it took too long'))
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            # The query is left out, because signed URLs keep their secret there.
-            raise UserError(f'Could not download {file.url.partition("?")[0]}: {error}') from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            # The login and the query are left out, because they hold secrets.
+            shown = re.sub(r'(?<=//)[^/]*@|\?.*', '', file.url)[:200]
+            raise UserError(f'Could not download {shown}: {str(error) or type(error).__name__}') from None
         content = BinaryContent(
             data,
             media_type=file.media_type or media_type,
@@ -53,6 +56,9 @@ async def download(file: FileUrl) -> BinaryContent:
 
 
 async def _fetch(file: FileUrl) -> tuple[bytes, str]:
+    if file.url.startswith('data:'):
+        inline = BinaryContent.from_data_uri(file.url)
+        return inline.data, inline.media_type
     url = httpx.URL(file.url)
     for _ in range(MAX_REDIRECTS + 1):
         address, proxy = await _checked_address(url, file.force_download == 'allow-local'), proxy_for(url)

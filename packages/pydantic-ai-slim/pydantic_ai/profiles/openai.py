@@ -7,6 +7,8 @@ from typing import Literal
 
 from . import ModelProfile
 
+_BLIND = re.compile('o1-(mini|preview)|o3-mini|-audio|-search')
+
 
 class OpenAIModelProfile(ModelProfile, total=False):
     """A profile with the points on which servers of OpenAI's protocols differ."""
@@ -17,6 +19,8 @@ class OpenAIModelProfile(ModelProfile, total=False):
     """Whether it refuses a history with long call ids, or with punctuation in a tool's name."""
     openai_fetches_urls: bool
     """Whether it takes files by URL. If not, they are downloaded here. True unless set."""
+    openai_sees_images: bool
+    """Whether it is known to take images. If so, it is shown those that another model made earlier."""
     openai_cache_point_field: Literal['prompt_cache_breakpoint', 'cache_control']
     """How a `CachePoint` is sent, if the server does not cache by itself alone."""
     openai_reasoning_model: bool
@@ -53,6 +57,7 @@ def openai_model_profile(model_name: str) -> OpenAIModelProfile:
         'supports_thinking': reasons,
         'openai_supports_strict_tool_definition': True,
         'openai_strict_identifiers': True,
+        'openai_sees_images': (reasons or bool(re.search(r'gpt-(4o|4\.|[5-9])', name))) and not _BLIND.search(name),
         'openai_reasoning_model': reasons,
         'openai_reasons_by_default': reasons and (always_reasons or version > (5, 4)),
         'openai_reasoning_efforts': _efforts(name, version, always_reasons),

@@ -22,5 +22,6 @@ class MistralProvider(CompatibleProvider):
             'supports_thinking': True,
             'openai_reasoning_efforts': ('none', 'high'),
         },
+        '^pixtral|^m(i|agi)stral-(small|medium|large)-latest': {'openai_sees_images': True},
         '^magistral': {'supports_thinking': True, 'openai_reasoning_efforts': ()},
     }

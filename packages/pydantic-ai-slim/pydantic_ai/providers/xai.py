@@ -30,6 +30,7 @@ class XaiProvider(Provider):
             'supports_json_schema_output': True,
             'supports_json_object_output': True,
             'supports_thinking': thinks,
+            'openai_sees_images': bool(re.match('grok-[4-9]', model_name)),
             'openai_supports_encrypted_reasoning_content': thinks,
             'openai_reasoning_efforts': next((e for name, e in _EFFORTS.items() if re.match(name, model_name)), ()),
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -67,6 +67,14 @@ class OpenAIProtocolModel(HttpModel):
         url, own = response.provider_url, self.provider.base_url
         same_host = not url or url == own or urlsplit(url).hostname == urlsplit(own).hostname
         return same_host and response.provider_name in (self.system, None)
+
+    def past_images(self, response: ModelResponse, sent: Container[str | None] = ()) -> list[UserContent]:
+        """A response's images as a prompt, since an assistant's message can hold none. `sent` has ids to skip."""
+        shown: list[UserContent] = []
+        for part in response.parts:
+            if part.part_kind == 'file' and part.content.is_image and not (part.id and part.id in sent):
+                shown += ['You made this image:', part.content] if self.profile.get('openai_sees_images') else []
+        return shown
 
     def call_id(self, id: str) -> str:
         """A call's id in a form that the provider accepts."""

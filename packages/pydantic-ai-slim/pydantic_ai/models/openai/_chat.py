@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ..._json import Json
+from ...exceptions import UserError
 from ...messages import (
     BinaryContent,
     FileUrl,
@@ -19,12 +20,14 @@ from ...messages import (
     UserContent,
 )
 from ...native_tools import AbstractNativeTool, WebSearchTool
+from ...settings import ModelSettings
 from .._assembler import Assembler
 from .._files import as_text, labelled_files, unsupported
 from .._parameters import ModelRequestParameters
 from ..http import Decoder
 from ._base import OpenAIProtocolModel
 from ._chat_decoder import REASONING_FIELDS, ChatDecoder
+from ._responses_tools import NATIVE_TOOLS
 from ._settings import OpenAIChatModelSettings, prefixed_keys
 
 _OWN_SETTINGS = prefixed_keys(OpenAIChatModelSettings, 'openai_')
@@ -50,6 +53,17 @@ class OpenAIChatModel(OpenAIProtocolModel):
 
     def supports_native(self, tool: AbstractNativeTool) -> bool:
         return super().supports_native(tool) and '-search' in self.model_name
+
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> tuple[ModelSettings | None, ModelRequestParameters]:
+        try:
+            return super().prepare_request(model_settings, model_request_parameters)
+        except UserError as error:
+            native = model_request_parameters.native_tools
+            if self.system not in ('openai', 'azure') or not any(type(tool) in NATIVE_TOOLS for tool in native):
+                raise
+            raise UserError(f"{error} OpenAI's own tools need '{self.system}-responses:{self.model_name}'.") from None
 
     def can_fetch(self, file: FileUrl) -> bool:
         return isinstance(file, ImageUrl) and self.profile.get('openai_fetches_urls', True)
@@ -110,6 +124,7 @@ class OpenAIChatModel(OpenAIProtocolModel):
             if message.kind == 'response':
                 if assistant := self.encode_response(message):
                     encoded.append(assistant)
+                files += self.past_images(message)
                 continue
             # Results must follow their calls at once, so what the user adds waits until they are all in.
             prompts: list[str | Sequence[UserContent]] = []

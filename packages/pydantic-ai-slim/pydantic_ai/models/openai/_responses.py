@@ -96,8 +96,14 @@ class OpenAIResponsesModel(OpenAIProtocolModel):
         settings = self.own_settings(settings)
         unsent, stored = since_stored(self, messages, settings)
         items: list[Json] = []
+        images: list[UserContent] = []
         for message in unsent:
-            items += replay(self, message, settings) if message.kind == 'response' else self._request(message)
+            if message.kind == 'response':
+                items += (said := replay(self, message, settings))
+                images += self.past_images(message, [item.get('id') for item in said])
+            else:
+                items += self._request(message, images)
+                images = []
         body: Json = {'model': self.model_name, 'input': items, 'stream': stream, **stored}
         body.update(self.setting_values(settings), **self._tools(settings, parameters))
         text = _named(settings, 'openai_text_')
@@ -138,10 +144,9 @@ class OpenAIResponsesModel(OpenAIProtocolModel):
         """One entry of `tools` that the provider runs."""
         return native_tool(self, tool)
 
-    def _request(self, request: ModelRequest) -> list[Json]:
+    def _request(self, request: ModelRequest, files: list[UserContent]) -> list[Json]:
         """Results must follow their calls at once, so what the user adds waits until they are all in."""
         results: list[tuple[str, str | Sequence[UserContent]]] = []
-        files: list[UserContent] = []
         prompts: list[str | Sequence[UserContent]] = []
         for part in request.parts:
             if part.part_kind == 'tool-return':

@@ -193,7 +193,7 @@ class ResponsesDecoder(Decoder):
     def _native(self, item: Json) -> None:
         out, call = self.out, self.native_call(item)
         id, provider = item.get('id') or new_call_id(), out.head.provider_name
-        details = call.item and given(item=call.item, after_reasoning=self._reasoned or None)
+        details = {'item': call.item, 'after_reasoning': self._reasoned}
         out.add(NativeToolCallPart(call.tool_name, call.args, id, provider_name=provider, provider_details=details))
         for file in call.files:
             out.add(FilePart(file, id=id, provider_name=provider))

@@ -57,7 +57,10 @@ def replay(model: OpenAIProtocolModel, response: ModelResponse, settings: Json) 
                 items.append({'type': 'compaction', 'id': part.id, 'encrypted_content': part.encrypted_content})
         elif part.part_kind == 'builtin-tool-call':
             details = (own and part.provider_name == model.system and part.provider_details) or {}
-            _add(items, details.get('item') if linked or not details.get('after_reasoning') else None)
+            if 'item' not in details:
+                _add(items, None)
+            elif details['item'] and (linked or not details.get('after_reasoning')):
+                items.append(details['item'])
         elif part.part_kind == 'file' and not stored:
             _add_image(items, part)
     _add(items, None)

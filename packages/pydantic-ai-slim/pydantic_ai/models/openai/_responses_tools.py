@@ -92,7 +92,7 @@ class NativeCall(NamedTuple):
     result: Json
     files: list[BinaryContent]
     item: Json | None
-    """What to send back in later requests."""
+    """What to send back in later requests, if the provider wants anything."""
 
 
 def native_call(item: Json) -> NativeCall:

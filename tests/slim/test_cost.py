@@ -1,0 +1,69 @@
+"""Prices of responses."""
+
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.usage import RequestUsage
+from tests.slim.openai_support import ask, model_on, responses
+
+MILLION = 1_000_000
+with_prices = pytest.mark.skipif(sys.version_info < (3, 11), reason='genai-prices needs Python 3.11')
+
+
+def response(provider, model, url=None):
+    usage = RequestUsage(input_tokens=1000, output_tokens=1000)
+    return ModelResponse([], usage=usage, model_name=model, provider_name=provider, provider_url=url)
+
+
+@with_prices
+async def test_cached_tokens_cost_less(server):
+    usage = {'input_tokens': 2 * MILLION, 'input_tokens_details': {'cached_tokens': MILLION}, 'output_tokens': MILLION}
+    cost = (await ask(model_on(server.play(responses('Hi', usage=usage)), 'openai-responses:gpt-4o'))).cost()
+    assert (cost.input_price, cost.output_price, cost.total_price) == (Decimal('3.75'), 10, Decimal('13.75'))
+
+
+@with_prices
+@pytest.mark.parametrize(
+    ('provider', 'model', 'priced_by'),
+    [
+        ('anthropic', 'claude-sonnet-4-5', 'anthropic'),
+        ('azure', 'gpt-4o', 'azure'),
+        ('deepseek', 'deepseek-chat', 'deepseek'),
+        ('google', 'gemini-2.5-flash', 'google'),
+        ('groq', 'llama-3.3-70b-versatile', 'groq'),
+        ('mistral', 'mistral-large-latest', 'mistral'),
+        ('openrouter', 'openai/gpt-4o-mini', 'openrouter'),
+        ('xai', 'grok-4', 'x-ai'),
+    ],
+)
+def test_our_provider_names_are_known(provider, model, priced_by):
+    cost = response(provider, model).cost()
+    assert (cost.provider.id, cost.total_price > 0) == (priced_by, True)
+
+
+@with_prices
+def test_the_address_outranks_the_name():
+    assert response('openai', 'deepseek-chat', 'https://api.deepseek.com').cost().provider.id == 'deepseek'
+
+
+@with_prices
+@pytest.mark.parametrize(('provider', 'model'), [('openai', 'mine'), ('ollama', 'mistral-large'), (None, None)])
+def test_an_unknown_price_is_an_error_and_not_zero(provider, model):
+    with pytest.raises(LookupError):
+        response(provider, model).cost()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, 'genai_prices', None)
+    with pytest.raises(ImportError, match='`prices` extra'):
+        response('openai', 'gpt-4o').cost()
+
+
+def test_models_import_neither_prices_nor_sdks():
+    code = 'import sys, pydantic_ai.models.xai, pydantic_ai.models.mistral; print(*sys.modules)'
+    loaded = subprocess.run([sys.executable, '-c', code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {'genai_prices', 'openai', 'mistralai'} & set(loaded)
