@@ -12,7 +12,7 @@ from ._utils import BriefRepr
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ._deferred import Resumption
+    from ._deferred import DeferredToolResults, Resumption
     from .agent import Agent
     from .messages import ModelMessage, UserContent
     from .models import Model
@@ -36,8 +36,12 @@ class RunContext(BriefRepr, Generic[DepsT_co]):
     agent: Agent[Any, Any] | None = None
     prompt: str | Sequence[UserContent] | None = None
     messages: list[ModelMessage] = field(default_factory=list['ModelMessage'])
-    """The history so far."""
+    """The history so far. A `before_run` hook may fill it, to load a stored conversation."""
+    new_messages: list[ModelMessage] = field(default_factory=list['ModelMessage'], repr=False)
+    """What this run has added, whatever history processors have made of it since."""
     validation_context: Any = field(default=None, repr=False)
+    deferred_tool_results: DeferredToolResults | None = field(default=None, repr=False)
+    """The answers that this run was started with."""
     run_step: int = 0
     """How many responses this run has had."""
     run_id: str | None = None

@@ -56,9 +56,11 @@ class PerLoop(Generic[T]):
 _pools = PerLoop(lambda: ThreadPoolExecutor(MAX_THREADS, 'pydantic-ai'), lambda pool: pool.shutdown(wait=False))
 
 
-async def call(function: Callable[..., Any], /, *args: Any) -> Any:
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's callback without blocking the loop."""
-    return await (function(*args) if is_async(function) else in_thread(functools.partial(function, *args)))
+    if is_async(function):
+        return await function(*args, **kwargs)
+    return await in_thread(functools.partial(function, *args, **kwargs))
 
 
 async def in_thread(work: Callable[[], Any], *, portable: bool = False, keep_result: bool = False) -> Any:

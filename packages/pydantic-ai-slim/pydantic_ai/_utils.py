@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 import inspect
 import os
 import time
@@ -11,6 +12,7 @@ from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime, timezone
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 T = TypeVar('T')
@@ -61,6 +63,8 @@ async def resolve(value: T | Awaitable[T]) -> T:
 
 def is_async(function: Any) -> bool:
     """Whether calling it gives a coroutine, seeing through partials and callable objects."""
+    if type(function) is FunctionType and not function.__dict__:
+        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
     while isinstance(function, functools.partial):
         function = cast(Any, function).func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
@@ -86,3 +90,15 @@ def needs_extra(extra: str, feature: str) -> Generator[None]:
             f'{feature} needs the `{extra}` extra ({error}). From a checkout of this project, '
             f"run: pip install './packages/pydantic-ai-slim[{extra}]'"
         ) from error
+
+
+def lazy_names(package: str, **modules: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports each module when one of its space-separated names is first used."""
+    homes = {name: module for module, names in modules.items() for name in names.split()}
+
+    def get(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f'module {package!r} has no attribute {name!r}')
+        return getattr(importlib.import_module(f'{package}.{homes[name]}'), name)
+
+    return get

@@ -116,8 +116,7 @@ class OutputContext:
     """Tells an output hook how the output arrived."""
 
     mode: Literal['text', 'tool']
-    tool_call: Any = None
-    """The `ToolCallPart`, in tool mode."""
+    """In tool mode, `ctx.tool_name` says which output tool was called."""
 
 
 def StructuredDict(json_schema: Json, name: str | None = None, description: str | None = None) -> type[Json]:

@@ -8,12 +8,12 @@ from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, cast
 
 from pydantic import PlainSerializer, ValidationError
-from pydantic_core import core_schema
+from pydantic_core import PydanticSerializationError, core_schema
 from typing_extensions import TypeVar
 
 from .._json import Json, as_object, dumps, scrub
 from .._utils import BriefRepr, new_call_id, now
-from ..exceptions import ModelRetry
+from ..exceptions import ModelRetry, UserError
 from ._content import FILE_TYPES, AnyBinary, LazySerializer, MultiModalContent, UserContent
 from ._stored import StoredValue, store
 
@@ -87,12 +87,18 @@ class BaseToolReturnPart(BriefRepr):
         data = self.content if type(self.content) is str else self._data()
         if wrap_if_error and self.outcome == 'failed':
             data = {'error': data}
-        return data if isinstance(data, str) else '' if data is None else dumps(data).decode()
+        return data if isinstance(data, str) else '' if data is None else self._json(data)
+
+    def _json(self, data: Any) -> str:
+        try:
+            return dumps(data).decode()
+        except PydanticSerializationError as error:
+            raise UserError(f'The result of the tool {self.tool_name!r} cannot be sent as JSON: {error}') from error
 
     def model_response_object(self) -> Json:
         """The result as a JSON object, for providers that take nothing else."""
         key = 'error' if self.outcome == 'failed' else 'return_value'
-        wrapped = as_object(dumps({key: self._data()}).decode()) or {}
+        wrapped = as_object(self._json({key: self._data()})) or {}
         return wrapped[key] if key != 'error' and isinstance(wrapped[key], dict) else wrapped
 
     def has_content(self) -> bool:

@@ -69,7 +69,8 @@ class StreamedResponse:
     def get(self) -> ModelResponse:
         """The response so far."""
         response = self.assembler.response()
-        response.state = self._state
+        if self._state != 'complete':
+            response.state = self._state
         return response
 
     async def cancel(self) -> None:

@@ -27,7 +27,7 @@ from ..exceptions import (
 from ..messages import FileUrl, ModelMessage, ModelResponse
 from ..native_tools import AbstractNativeTool
 from ..profiles import ModelProfileSpec
-from ..providers import Provider, infer_provider
+from ..providers import Provider, infer_provider, is_provider_setting
 from ..settings import ModelSettings
 from ._assembler import Assembler
 from ._base import Model, check_allow_model_requests
@@ -95,9 +95,9 @@ class HttpModel(Model):
     def decoder(self, out: Assembler) -> Decoder:
         """A reader for one reply."""
 
-    def headers(self, settings: Json, parameters: ModelRequestParameters) -> dict[str, str]:
-        """Headers that the protocol needs, in lower case."""
-        return {}
+    def headers(self, settings: Json, body: Json) -> dict[str, str]:
+        """The request's own headers, in lower case. A protocol adds those that it needs."""
+        return {name.lower(): value for name, value in settings.get('extra_headers', {}).items()}
 
     def can_fetch(self, file: FileUrl) -> bool:
         """Whether the provider takes this URL. If not, `encode` gets the file as `BinaryContent`."""
@@ -183,12 +183,11 @@ class HttpModel(Model):
         given, parameters = self.prepare_request(given, parameters)
         settings: Json = {key: value for key, value in (given or {}).items() if value is not None}
         for key in settings.keys() - self.supported_settings - {'timeout', 'extra_headers', 'extra_body'}:
-            if key.startswith(self.settings_prefix) or not _is_for_a_provider(key):
+            if key.startswith(self.settings_prefix) or not is_provider_setting(key):
                 self.warn(f'the setting {key!r}')
         path, fields = self.encode(await with_downloads(messages, self.can_fetch), settings, parameters, stream)
-        body = dumps({**fields, **settings.get('extra_body', {})})
-        extra = {name.lower(): value for name, value in settings.get('extra_headers', {}).items()}
-        headers = {**self.headers(settings, parameters), **extra}
+        fields = {**fields, **settings.get('extra_body', {})}
+        body, headers = dumps(fields), self.headers(settings, fields)
 
         async def post() -> httpx.Response:
             response = await self._provider.post(path, body, headers, settings.get('timeout'))
@@ -292,12 +291,6 @@ class HttpModel(Model):
             except _MALFORMED as error:
                 shown = self._provider.redact(payload.decode(errors='replace'))[:MAX_ERROR_TEXT]
                 raise UnexpectedModelBehavior(f'Invalid reply from {self.base_url} ({error!r})', shown) from error
-
-
-def _is_for_a_provider(key: str) -> bool:
-    from ..providers._registry import PREFIXES
-
-    return key.partition('_')[0] in (*PREFIXES, 'bedrock', 'gemini')
 
 
 def _retry_wait(error: ModelAPIError, number: int) -> float | None:

@@ -10,7 +10,7 @@ import httpx
 from .._http import transport
 from ..exceptions import UserError
 from ..profiles import ModelProfile
-from ._registry import infer_provider
+from ._registry import PREFIXES, infer_provider
 
 __all__ = ['Provider', 'infer_provider']
 
@@ -107,3 +107,8 @@ def _limits(timeout: Any) -> dict[str, float | None]:
     if isinstance(timeout, (int, float)):
         timeout = httpx.Timeout(timeout)
     return (timeout or _DEFAULT_TIMEOUT).as_dict()
+
+
+def is_provider_setting(key: str) -> bool:
+    """Whether a key of `ModelSettings` is named as belonging to one provider."""
+    return key.partition('_')[0] in (*PREFIXES, 'bedrock', 'gemini')

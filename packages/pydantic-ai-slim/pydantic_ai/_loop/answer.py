@@ -1,0 +1,90 @@
+"""The step that acts on a response: it ends the run, or makes the next request."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from .._json import as_object
+from .._output import answer_text
+from ..exceptions import ContentFilterError, IncompleteToolCall, ModelRetry, UnexpectedModelBehavior
+from ..history import open_calls
+from ..messages import ModelRequest, ModelRequestPart, ModelResponse, RetryPromptPart, ToolCallPart
+from .nodes import CallToolsNode, End, FinalResult, ModelRequestNode, NodeResult
+from .start import prompt_parts
+from .tool_calls import ToolCalls
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_TOKEN_LIMIT = 'The model reached its token limit {}. Raise `max_tokens`, or ask for less.'
+
+
+async def act_on(run: Run, node: CallToolsNode[Any, Any]) -> NodeResult:
+    """Run the response's calls if it has any, and otherwise take its answer."""
+    response = node.model_response
+    if run.events.wanted:
+        await run.events.flush()
+    if resumed := run.manager.ctx is None:
+        await run.next_step()
+    if node.user_prompt is None:
+        _check_finish(response)
+    if calls := open_calls(run.messages) if resumed else response.tool_calls:
+        run.calls = ToolCalls(run, calls, resumed=resumed)
+        return await run.calls.handle(prompt_parts(node.user_prompt))
+    try:
+        return End(FinalResult(await _output(run, response)))
+    except (ValidationError, ModelRetry) as error:
+        if response.finish_reason == 'length':
+            raise UnexpectedModelBehavior(_TOKEN_LIMIT.format('before its answer was complete')) from error
+        return reject(run, error)
+
+
+def reject(run: Run, error: ValidationError | ModelRetry) -> NodeResult:
+    """Ask the model again, within the output's retry budget."""
+    retry = run.manager.retry_error(error, run.manager.output_context(), is_output=True).tool_retry
+    calls = run.calls.calls if run.calls else ()
+    parts: list[ModelRequestPart] = [
+        RetryPromptPart(retry.content, tool_name=call.tool_name, tool_call_id=call.tool_call_id) for call in calls
+    ]
+    run.calls, run.unsent = None, ModelRequest(parts or [retry])
+    return ModelRequestNode(run.unsent)
+
+
+def _check_finish(response: ModelResponse) -> None:
+    reason, last = response.finish_reason, response.parts[-1] if response.parts else None
+    if reason == 'content_filter':
+        raise ContentFilterError(f'The response was refused or filtered: {response.provider_details or response.text}')
+    if reason == 'error' and response.parts:
+        raise UnexpectedModelBehavior(f'The provider ended the response with an error: {response.provider_details}')
+    # Arguments that arrive as a dict may have been closed by the provider wherever they were cut.
+    if reason == 'length' and isinstance(last, ToolCallPart):
+        if not isinstance(last.args, str) or as_object(last.args) is None:
+            raise IncompleteToolCall(_TOKEN_LIMIT.format(f'in the middle of a call to {last.tool_name!r}'))
+
+
+async def _output(run: Run, response: ModelResponse) -> Any:
+    output, schema, text = run.output, run.output.schema, answer_text(response)
+    blank = not text or text.isspace()
+    if response.finish_reason == 'error':  # such as a call that the provider could not parse
+        raise ModelRetry(f'Your last reply failed: {response.provider_details}')
+    if not blank and schema.allows_text and output.is_plain and not schema.allows_image:
+        return text
+    ctx, images = run.manager.output_context(), response.images
+    if images and schema.allows_image:
+        return await output.process(images[0], None, ctx)
+    if blank and images and schema.allows_text:
+        return await output.from_text(images[0].data_uri, ctx)
+    if blank and schema.allows_none and response.finish_reason != 'length':
+        return await output.process(None, None, ctx)
+    offered = [definition.name for definition in run.manager.tool_defs if definition.kind == 'output']
+    # Models often write as text what they should have passed to the output tool.
+    takes_json = schema.objects and len(offered) == len(schema.tools) and (not offered or '{' in text)
+    if not blank and (schema.allows_text or takes_json):
+        return await output.from_text(text, ctx)
+    if offered and not schema.allows_text:
+        raise ModelRetry(f'Give your answer by calling one of these tools: {", ".join(offered)}.')
+    if schema.tools and not schema.allows_text:
+        raise ModelRetry('A final answer is not accepted yet. Call a tool.')
+    raise ModelRetry('Answer with an image.' if schema.mode == 'image' else 'Your reply was empty. Give an answer.')

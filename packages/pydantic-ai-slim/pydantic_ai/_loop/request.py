@@ -1,0 +1,168 @@
+"""The step that asks the model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._utils import evolve, resolve
+from ..capabilities._stages import MODEL_REQUEST
+from ..capabilities.combined import merge_layers
+from ..exceptions import ModelRetry, UserError
+from ..history import sendable
+from ..messages import ModelMessage, ModelRequest, ModelResponse
+from ..models import ModelRequestContext, ModelRequestParameters, StreamedResponse
+from ..models._assembler import unused_id
+from ..native_tools import AbstractNativeTool
+from ..toolsets._routing import as_texts
+from .answer import reject
+from .events import NewResponse
+from .nodes import CallToolsNode, NodeResult
+from .tool_calls import ToolCalls
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+async def ask_model(run: Run, request: ModelRequest) -> NodeResult:
+    """Add the request to the history, get a response, and add that."""
+    run.unsent = run.calls = None
+    if not run.messages or run.messages[-1] is not request:
+        run.record(request)
+    run.meter.check_request()
+    manager = await run.next_step()
+    texts = [*await run.instructions.render(run.ctx), *as_texts(await manager.toolset.get_instructions(run.ctx))]
+    request.instructions = '\n\n'.join(filter(None, texts)).strip() or None
+    run.ctx.model_settings = merge_layers(run.settings, run.ctx)
+    parameters = await _parameters(run)
+    while True:
+        exchange = _Exchange(run, request.instructions)
+        try:
+            response = await exchange.respond(parameters)
+        except ModelRetry as retry:  # a hook has rejected the response
+            if exchange.received:
+                _accept(run, exchange.received)
+            return reject(run, retry)
+        _accept(run, response)
+        if response.state != 'suspended':  # the provider paused a long turn, and wants it sent back
+            return CallToolsNode(response)
+
+
+def _accept(run: Run, response: ModelResponse) -> None:
+    run.stream = None
+    run.record(response)
+    run.count_step()
+    if calls := response.tool_calls:
+        run.calls = ToolCalls(run, calls)
+        run.call_ids.update(call.tool_call_id for call in calls)
+    run.meter.check_response(response)
+
+
+async def _parameters(run: Run) -> ModelRequestParameters:
+    schema, definitions = run.output.schema, run.manager.tool_defs
+    outputs = [definition for definition in definitions if definition.kind == 'output'] if schema.tool_defs else []
+    native: dict[str, AbstractNativeTool] = {}
+    for source in run.native_tools:
+        if tool := source if isinstance(source, AbstractNativeTool) else await resolve(source(run.ctx)):
+            native[tool.unique_id] = tool
+    all_outputs_offered = len(outputs) == len(schema.tool_defs)
+    return ModelRequestParameters(
+        function_tools=[definition for definition in definitions if definition.kind != 'output']
+        if outputs
+        else definitions,
+        native_tools=list(native.values()),
+        output_mode=schema.mode if all_outputs_offered else 'tool',
+        output_object=schema.object_def if all_outputs_offered else None,
+        output_tools=outputs,
+        prompted_output_template=schema.template,
+        allow_text_output=schema.allows_text or schema.mode in ('native', 'prompted'),
+        allow_image_output=schema.allows_image,
+    )
+
+
+class _Exchange:
+    """One request, through the hooks if there are any."""
+
+    def __init__(self, run: Run, instructions: str | None) -> None:
+        self._run, self._instructions = run, instructions
+        self.received: ModelResponse | None = None
+        self._offered: list[ModelMessage] = []
+
+    async def respond(self, parameters: ModelRequestParameters) -> ModelResponse:
+        run = self._run
+        hooked = not run.hooks.isdisjoint(MODEL_REQUEST.hooks)
+        context = ModelRequestContext(
+            model=run.ctx.model,
+            messages=self._sendable(run.messages) if run.needs_mending else list(run.messages),
+            model_settings=run.ctx.model_settings and run.ctx.model_settings.copy(),
+            model_request_parameters=parameters,
+        )
+        if not hooked:
+            return await self._send(context)
+        self._offered = list(context.messages)
+        response = await MODEL_REQUEST.run(run.capability, run.ctx, self._send_mended, context, self._adopt)
+        if not isinstance(response, ModelResponse):
+            raise UserError(f'A hook around the model request must return a ModelResponse, not {response!r}')
+        if response is not self.received:
+            response = self._with_own_ids(response)
+        if self.received is None:  # a hook answered. It still counts, or a loop of such answers would never end
+            run.meter.begin_request()
+            run.meter.end_request(response)
+        if run.events.wanted and (self.received is None or self.received.parts != response.parts):
+            await self._relay(StreamedResponse.replaying(response, parameters))
+        return response
+
+    def _sendable(self, messages: list[ModelMessage], source: list[ModelMessage] | None = None) -> list[ModelMessage]:
+        mended = list(sendable(messages, source or ()))
+        if not mended or (mended[-1].kind == 'response' and mended[-1].state != 'suspended'):
+            mended.append(ModelRequest([], instructions=self._instructions))
+        elif mended[-1].kind == 'request' and mended[-1].instructions is None and self._instructions:
+            mended[-1] = evolve(mended[-1], instructions=self._instructions)
+        return mended
+
+    def _adopt(self, context: ModelRequestContext) -> None:
+        """Take over what `before_model_request` made of the history and the tools."""
+        run, offered, messages = self._run, self._offered, context.messages
+        if len(messages) != len(offered) or any(new is not old for new, old in zip(messages, offered, strict=True)):
+            if not messages or (messages[-1].kind == 'response' and offered[-1].kind == 'request'):
+                raise UserError('A processed history must end with a ModelRequest')
+            run.messages[:] = context.messages = self._sendable(messages, offered)
+        visible = context.model_request_parameters.tool_defs
+        run.manager.tools = {name: tool for name, tool in (run.manager.tools or {}).items() if name in visible}
+
+    async def _send_mended(self, context: ModelRequestContext) -> ModelResponse:
+        return await self._send(evolve(context, messages=self._sendable(context.messages, self._offered)))
+
+    async def _send(self, context: ModelRequestContext) -> ModelResponse:
+        run, model, response = self._run, context.model, None
+        arguments = context.messages, context.model_settings, context.model_request_parameters
+        run.meter.begin_request()
+        run.stream = None
+        try:
+            if run.events.wanted:
+                async with model.request_stream(*arguments, run.ctx) as stream:
+                    await self._relay(stream)
+                response = stream.get()
+            else:
+                response = self._with_own_ids(await model.request(*arguments))
+        finally:
+            run.meter.end_request(response or (run.stream and run.stream.get()))
+        self.received = response
+        return response
+
+    async def _relay(self, stream: StreamedResponse) -> None:
+        run = self._run
+        run.stream, stream.assembler.taken_ids = stream, run.call_ids
+        run.events.emit([NewResponse])
+        while events := await stream.read():
+            run.events.emit(events)
+            await run.events.flush(only_if_far_ahead=True)
+
+    def _with_own_ids(self, response: ModelResponse) -> ModelResponse:
+        """A copy in which every call's id is new to the conversation, so that an old approval fits no new call."""
+        parts, seen = list(response.parts), set[str]()
+        for index, part in enumerate(parts):
+            if part.part_kind == 'tool-call':
+                seen.add(id := unused_id(part.tool_call_id, seen, self._run.call_ids))
+                if id != part.tool_call_id:
+                    parts[index] = evolve(part, tool_call_id=id)
+        return evolve(response, parts=parts)

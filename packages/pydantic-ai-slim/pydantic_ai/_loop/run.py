@@ -1,0 +1,204 @@
+"""One run of an agent: its state, and the loop that takes it from node to node."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from .._deferred import DeferredToolRequests
+from .._delegation import DelegatePaused, current_frame
+from .._instructions import Instructions
+from .._meter import Meter
+from .._output_runner import OutputRunner
+from .._result import AgentRunResult
+from .._run_context import RunContext
+from .._utils import evolve, new_id, now
+from ..capabilities import AbstractCapability, CombinedCapability
+from ..capabilities._stages import NODE, RUN
+from ..exceptions import AgentRunError, UserError
+from ..messages import ModelMessage, ModelRequest
+from ..models import StreamedResponse
+from ..tool_manager import ToolManager
+from ..toolsets import AbstractToolset, CombinedToolset
+from ..toolsets.dynamic import as_toolset
+from .answer import act_on
+from .events import Events
+from .nodes import AgentNode, CallToolsNode, End, FinalResult, ModelRequestNode, NodeResult, UserPromptNode
+from .plan import Plan
+from .request import ask_model
+from .start import start
+from .tool_calls import ToolCalls
+
+captured = ContextVar['list[list[ModelMessage]] | None']('captured', default=None)
+"""Holds the list of `capture_run_messages` until a run takes it."""
+
+_NO_CAPABILITY = CombinedCapability[Any]([])
+
+
+class Run:
+    """Call `execute` once. A view follows it through `events.feed`, and may hold it between nodes with `gate`."""
+
+    manager: ToolManager[Any]
+    output: OutputRunner
+    instructions: Instructions
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.ctx = plan, plan.ctx
+        frame = current_frame.get()
+        frame = frame if frame and frame.open else None
+        self.meter = Meter(plan.usage, self.ctx.usage_limits, frame and frame.meter)
+        self.ctx.usage = self.meter.usage
+        if waiting := captured.get():
+            waiting[0][:] = self.ctx.messages
+            self.ctx.messages = waiting.pop()
+        self.messages, self.new_messages = self.ctx.messages, self.ctx.new_messages
+        self.prompt = self.ctx.prompt
+        self.delegate = frame and frame.adopt(self.prompt)
+        if self.delegate and (resumed := self.delegate.resume()):
+            self.ctx.run_id, self.messages[:], self.ctx.deferred_tool_results = resumed
+            self.new_messages += [message for message in self.messages if message.run_id == self.ctx.run_id]
+            self.prompt = None
+        self.ctx.run_id = self.ctx.run_id or new_id()
+        earlier = (message.conversation_id for message in reversed(self.messages))
+        self.ctx.conversation_id = self.ctx.conversation_id or next(filter(None, earlier), None) or new_id()
+
+        self.events = Events(self)
+        self.gate: Callable[[AgentNode[Any, Any]], Awaitable[AgentNode[Any, Any]]] | None = None
+        self.capability: AbstractCapability[Any] = _NO_CAPABILITY
+        self.hooks = frozenset[str]()
+        self.call_ids: set[str] = set()
+        self.needs_mending = False
+        self.final: FinalResult[Any] | None = None
+        # What is under way, and must be put into the history if the run fails.
+        self.unsent: ModelRequest | None = None
+        self.stream: StreamedResponse | None = None
+        self.calls: ToolCalls | None = None
+
+    async def execute(self) -> AgentRunResult[Any]:
+        """Run to the end."""
+        result, token = None, current_frame.set(None)
+        try:
+            if self.plan.limiter and not self.delegate:  # a delegate would wait for its own parent's place
+                async with self.plan.limiter:
+                    result = await self._execute()
+            else:
+                result = await self._execute()
+        except AgentRunError as error:
+            error.messages, error.usage = list(self.messages), self.ctx.usage
+            raise
+        finally:
+            current_frame.reset(token)
+            if self.delegate:
+                self.delegate.finish(self.ctx, result, self.final and self.final.tool_call_id)
+        if self.delegate and self.delegate.requests and not self.plan.output.allows_deferred:
+            self.delegate.unwound = True
+            raise DelegatePaused
+        return result
+
+    async def _execute(self) -> AgentRunResult[Any]:
+        plan, ctx = self.plan, self.ctx
+        ctx.validation_context = _given(plan.validation_context, ctx)
+        self._describe(ctx)
+        if plan.capabilities:
+            self.capability = await CombinedCapability(plan.capabilities).for_run(ctx)
+            self.hooks = self.capability.hook_names()
+        if self.hooks.isdisjoint(RUN.hooks):
+            return await self._loop()
+        return await RUN.run(self.capability, ctx, self._loop)
+
+    async def _loop(self) -> AgentRunResult[Any]:
+        toolset = await self._assemble()
+        node: NodeResult = UserPromptNode(self.prompt)
+        async with toolset:
+            try:
+                while not isinstance(node, End):
+                    if self.gate:
+                        node = await self.gate(node)
+                    if self.hooks.isdisjoint(NODE.hooks):
+                        node = await self._run_node(node)
+                    else:
+                        node = await NODE.run(self.capability, self.ctx, self._run_node, node)
+            finally:
+                self._settle()
+        self.final = node.data
+        if isinstance(node.data.output, DeferredToolRequests) and not (
+            self.plan.output.allows_deferred or self.delegate
+        ):
+            raise UserError(
+                'A tool call needs approval or an outside result, but `DeferredToolRequests` is not among the '
+                'output types. Add it to `output_type`, or add the `HandleDeferredToolCalls` capability.'
+            )
+        self._describe(self.ctx)
+        return AgentRunResult.of(node.data, self.ctx)
+
+    def _run_node(self, node: AgentNode[Any, Any]) -> Awaitable[NodeResult]:
+        if isinstance(node, ModelRequestNode):
+            return self.events.around(ask_model(self, node.request))
+        if isinstance(node, CallToolsNode):
+            return self.events.around(act_on(self, node))
+        assert isinstance(node, UserPromptNode), f'{node!r} is not a node of an agent'
+        return start(self, node.user_prompt)
+
+    async def _assemble(self) -> AbstractToolset[Any]:
+        """Put the agent's contributions and the capabilities' together."""
+        plan, capability = self.plan, self.capability
+        toolsets, self.instructions = plan.toolsets, plan.instructions
+        self.settings = [plan.agent_settings, plan.run_settings]
+        self.native_tools = capability.get_native_tools()
+        if plan.capabilities:
+            self.instructions = Instructions(plan.instructions, capability.get_instructions())
+            self.settings.insert(1, capability.get_model_settings())
+            if (extra := capability.get_toolset()) is not None:
+                toolsets = [*toolsets, as_toolset(extra)]
+        self.settings = [layer for layer in self.settings if layer]
+        toolset = toolsets[0] if len(toolsets) == 1 else CombinedToolset(toolsets)
+        toolset = await (capability.get_wrapper_toolset(toolset) or toolset).for_run(self.ctx)
+        self.output = OutputRunner(plan.output, plan.validators, capability, plan.output_retries)
+        self.manager = ToolManager(
+            toolset,
+            capability,
+            default_max_retries=plan.tool_retries,
+            default_timeout=plan.tool_timeout,
+            output=self.output,
+            meter=self.meter,
+        )
+        return toolset
+
+    def _describe(self, ctx: RunContext[Any]) -> None:
+        """Work out the run's metadata. Functions are asked at the start, and again at the end."""
+        for layer in self.plan.metadata:
+            ctx.metadata = {**(ctx.metadata or {}), **_given(layer, ctx)}
+
+    async def next_step(self) -> ToolManager[Any]:
+        """Ask the toolsets what they offer now."""
+        self.manager = await self.manager.for_run_step(self.ctx)
+        assert self.manager.ctx is not None
+        self.ctx = self.manager.ctx
+        return self.manager
+
+    def count_step(self) -> None:
+        """Note that a response has come."""
+        self.ctx = self.manager.ctx = evolve(self.ctx, run_step=self.ctx.run_step + 1)
+
+    def record(self, message: ModelMessage) -> None:
+        """Add a message to the history."""
+        message.run_id, message.conversation_id = self.ctx.run_id, self.ctx.conversation_id
+        message.timestamp = message.timestamp or now()
+        self.messages.append(message)
+        self.new_messages.append(message)
+
+    def _settle(self) -> None:
+        """Leave the history whole, however the loop ended."""
+        if self.unsent:
+            self.record(self.unsent)
+        if self.stream and (partial := self.stream.get()).parts:
+            kept = [part for part in partial.parts if part.part_kind in ('text', 'thinking', 'file')]
+            self.record(evolve(partial, parts=kept, state='interrupted'))
+        if self.calls:
+            self.calls.abandon()
+        self.unsent = self.stream = self.calls = None
+
+
+def _given(value: Any, ctx: RunContext[Any]) -> Any:
+    return value(ctx) if callable(value) else value

@@ -1,0 +1,91 @@
+"""Turns what the model answered into the run's output: validation, the output function, the validators."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ._json import Json
+from ._output import Choice, OutputSchema
+from ._run_context import RunContext
+from .capabilities import AbstractCapability
+from .capabilities._stages import OUTPUT_PROCESS, OUTPUT_VALIDATE
+from .output import OutputContext
+from .toolsets import AbstractToolset, ToolsetTool
+
+OutputStep: TypeAlias = Callable[[Any, RunContext[Any]], Awaitable[Any]]
+
+
+@dataclass(kw_only=True)
+class OutputTool(ToolsetTool[Any]):
+    """A tool whose call ends the run."""
+
+    runner: OutputRunner
+    choice: Choice
+
+
+class OutputRunner(AbstractToolset[Any]):
+    """The output of one run. As a toolset, it offers the output tools."""
+
+    def __init__(
+        self, schema: OutputSchema, validators: Sequence[OutputStep], capability: AbstractCapability[Any], retries: int
+    ) -> None:
+        self.schema, self.validators, self.max_retries = schema, validators, retries
+        self._capability, self._hooks = capability, capability.hook_names()
+
+    @property
+    def label(self) -> str:
+        return "the agent's output type"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether text passes through unchanged."""
+        return not (self.validators or self.schema.text_function) and self._hooks.isdisjoint(OUTPUT_PROCESS.hooks)
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools: dict[str, ToolsetTool[Any]] = {}
+        for definition in self.schema.tool_defs:
+            choice = self.schema.tools[definition.name]
+            retries = self.max_retries if choice.max_retries is None else choice.max_retries
+            tools[definition.name] = OutputTool(
+                toolset=self, runner=self, tool_def=definition, choice=choice, max_retries=retries
+            )
+        return tools
+
+    async def call_tool(self, name: str, tool_args: Any, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        assert isinstance(tool, OutputTool)
+        return await self.process(tool_args, tool.choice.function, ctx)
+
+    async def validate(self, choice: Choice, data: str | Json | None, ctx: RunContext[Any]) -> Any:
+        """The value that the data stands for, or the arguments of the output function."""
+
+        async def read(data: str | Json | None) -> Any:
+            return choice.read(data, ctx.validation_context)
+
+        if self._hooks.isdisjoint(OUTPUT_VALIDATE.hooks):
+            return await read(data)
+        return await OUTPUT_VALIDATE.run(self._capability, ctx, read, data, output_context=_context(ctx))
+
+    async def process(self, value: Any, function: OutputStep | None, ctx: RunContext[Any]) -> Any:
+        """Pass a valid value through the output function and the validators."""
+
+        async def apply(value: Any) -> Any:
+            for step in (function, *self.validators) if function else self.validators:
+                value = await step(value, ctx)
+            return value
+
+        if self._hooks.isdisjoint(OUTPUT_PROCESS.hooks):
+            return await apply(value)
+        return await OUTPUT_PROCESS.run(self._capability, ctx, apply, value, output_context=_context(ctx))
+
+    async def from_text(self, text: str, ctx: RunContext[Any]) -> Any:
+        """The output that a text answer gives."""
+        if self.schema.allows_text:
+            return await self.process(text, self.schema.text_function, ctx)
+        choice, data = self.schema.choose(text)
+        return await self.process(await self.validate(choice, data, ctx), choice.function, ctx)
+
+
+def _context(ctx: RunContext[Any]) -> OutputContext:
+    return OutputContext(mode='tool' if ctx.tool_name else 'text')

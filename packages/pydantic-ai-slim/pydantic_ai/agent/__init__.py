@@ -1,0 +1,35 @@
+"""The agent."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+
+from .._loop.nodes import CallToolsNode, ModelRequestNode, UserPromptNode
+from .._loop.plan import EndStrategy, EventStreamHandler
+from .._loop.run import captured
+from .._utils import setting
+from ..messages import ModelMessage
+from ..run import AgentRun, AgentRunResult
+from ._agent import Agent
+from ._options import AgentRetries, RunOptions
+
+__all__ = [
+    'Agent',
+    'AgentRetries',
+    'AgentRun',
+    'AgentRunResult',
+    'CallToolsNode',
+    'EndStrategy',
+    'EventStreamHandler',
+    'ModelRequestNode',
+    'RunOptions',
+    'UserPromptNode',
+    'capture_run_messages',
+]
+
+
+@contextmanager
+def capture_run_messages() -> Generator[list[ModelMessage]]:
+    """Give a list that fills with the history of the first run in the block, even if that run fails."""
+    messages: list[ModelMessage] = []
+    with setting(captured, [messages]):
+        yield messages

@@ -1,0 +1,176 @@
+"""An agent as plain data, in JSON or YAML. Loading one never imports or runs code."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, field_validator
+
+from .._json import Json
+from .._loop.plan import EndStrategy
+from .._utils import needs_extra, setting
+from ..capabilities import AbstractCapability
+from ..capabilities._spec import custom_types, load_capability
+from ..exceptions import UserError
+from ..output import StructuredDict
+from ..settings import ModelSettings
+
+MAX_CHARACTERS = 2**20
+MAX_DEPTH = 50
+Format = Literal['yaml', 'json']
+
+
+class AgentSpec(BaseModel):
+    """The keys of a spec. They mean what the keywords of `Agent` mean."""
+
+    model_config = ConfigDict(extra='forbid', populate_by_name=True, coerce_numbers_to_str=True)
+
+    json_schema_path: str | None = Field(None, alias='$schema')
+    """For editors."""
+    model: str | None = None
+    name: str | None = None
+    description: str | None = None
+    instructions: str | list[str] | None = None
+    system_prompt: str | list[str] | None = None
+    output_schema: Json | None = None
+    """A JSON schema, which makes the output a `StructuredDict`."""
+    model_settings: Json | None = None
+    retries: NonNegativeInt | dict[Literal['tools', 'output'], NonNegativeInt] | None = None
+    end_strategy: EndStrategy | None = None
+    tool_timeout: PositiveFloat | None = None
+    metadata: Json | None = None
+    capabilities: list[Any] | None = None
+    """Each is `Name`, `{Name: argument}` or `{Name: {keyword: value}}`."""
+
+    @field_validator('model_settings')
+    @classmethod
+    def _check_settings(cls, settings: Json | None) -> Json | None:
+        from pydantic import TypeAdapter
+
+        from ..providers import is_provider_setting
+
+        for key in (settings or {}).keys() - ModelSettings.__annotations__.keys():
+            if not is_provider_setting(key):
+                raise ValueError(f'unknown setting {key!r}')
+        return settings and {**settings, **TypeAdapter(ModelSettings).validate_python(settings)}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> AgentSpec:
+        """Check a spec, naming each key that is wrong."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = (f'{".".join(map(str, item["loc"])) or "spec"}: {_problem(item)}' for item in error.errors())
+            raise UserError(f'Invalid agent spec. {"; ".join(problems)}') from None
+
+    @classmethod
+    def from_text(cls, text: str | bytes, fmt: Format = 'yaml') -> AgentSpec:
+        """Read a spec of up to `MAX_CHARACTERS`, nested up to `MAX_DEPTH`."""
+        try:
+            if len(text) > MAX_CHARACTERS:
+                raise ValueError(f'it is longer than {MAX_CHARACTERS} characters')
+            data = json.loads(text, object_pairs_hook=_unique) if fmt == 'json' else _load_yaml(text)
+            _check_size(data)
+        except RecursionError:
+            raise UserError(f'Invalid agent spec: it is nested more than {MAX_DEPTH} deep') from None
+        except ValueError as error:
+            raise UserError(f'Invalid agent spec: {error}') from None
+        return cls.from_dict(data)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], fmt: Format | None = None) -> AgentSpec:
+        """Read a file. Its extension says the format, unless `fmt` does."""
+        fmt = fmt or _format(path)
+        with open(path, 'rb') as file:
+            content = file.read(MAX_CHARACTERS + 1)
+        try:
+            return cls.from_text(content, fmt)
+        except UserError as error:
+            raise UserError(f'{path}: {error}') from None
+
+    def to_file(self, path: str | os.PathLike[str], fmt: Format | None = None) -> None:
+        """Write the spec."""
+        data = self.model_dump(mode='json', by_alias=True, exclude_none=True)
+        if (fmt or _format(path)) == 'json':
+            text = json.dumps(data, indent=2, ensure_ascii=False) + '\n'
+        else:
+            text = _yaml().safe_dump(data, sort_keys=False, allow_unicode=True)
+        Path(path).write_text(text, encoding='utf-8')
+
+    def arguments(self, custom: Sequence[type[AbstractCapability[Any]]], given: Json) -> Json:
+        """The keywords for `Agent`, with the given ones laid over the spec's."""
+        given = {key: value for key, value in given.items() if value is not None}
+        own: Json = self.model_dump(exclude_none=True, exclude={'json_schema_path', 'output_schema', 'capabilities'})
+        if self.output_schema and 'result_type' not in given:
+            own['output_type'] = StructuredDict(self.output_schema)
+        with setting(custom_types, custom):
+            loaded = [load_capability(spec, f'capabilities[{n}]') for n, spec in enumerate(self.capabilities or ())]
+        merged = {**own, **given, 'capabilities': [*loaded, *given.get('capabilities', ())]}
+        merged['instructions'] = [own.get('instructions'), given.get('instructions')]
+        for key in 'model_settings', 'metadata':
+            if key in own and isinstance(given.get(key), dict):
+                merged[key] = {**own[key], **given[key]}
+        return merged
+
+
+def _problem(error: Any) -> str:
+    if error['type'] != 'extra_forbidden':
+        return error['msg']
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(str(error['loc'][-1]).lower(), AgentSpec.model_fields, n=1)
+    return 'unknown key' + (f', did you mean {nearest[0]!r}?' if nearest else '')
+
+
+def _format(path: str | os.PathLike[str]) -> Format:
+    suffix = Path(path).suffix.lower()
+    if suffix not in ('.json', '.yaml', '.yml'):
+        raise UserError(f'Cannot tell the format of {path}. Name it .json, .yaml or .yml, or pass `fmt`.')
+    return 'json' if suffix == '.json' else 'yaml'
+
+
+def _unique(pairs: list[tuple[Any, Any]]) -> Json:
+    fields: Json = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f'the key {key!r} is given twice')
+        fields[key] = value
+    return fields
+
+
+def _yaml() -> Any:
+    with needs_extra('spec', 'YAML'):
+        import yaml
+    return yaml
+
+
+def _load_yaml(text: str | bytes) -> Any:
+    yaml = _yaml()
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            _unique([(str(key.value), None) for key, _ in node.value if key.value != '<<'])
+            return cast(Any, super()).construct_mapping(node, deep)
+
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from None
+
+
+def _check_size(data: Any) -> None:
+    """YAML's aliases let a short file stand for a huge or endless value."""
+    waiting, budget = [(data, 0)], MAX_CHARACTERS
+    while waiting:
+        value, depth = waiting.pop()
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if isinstance(value, (dict, list)):
+            children = list(cast(Json, value).values()) if isinstance(value, dict) else cast('list[Any]', value)
+            if (budget := budget - len(children)) < 0:
+                raise ValueError(f'it has more than {MAX_CHARACTERS} values')
+            waiting += [(child, depth + 1) for child in children]

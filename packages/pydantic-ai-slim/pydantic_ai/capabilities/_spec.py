@@ -1,0 +1,88 @@
+"""Makes capabilities from plain data. Only known classes can be named, so a spec never imports or runs code."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from difflib import get_close_matches
+from typing import Any, cast, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from .._json import Json
+from ..exceptions import UserError
+from .abstract import AbstractCapability
+
+BUILT_IN = ('Capability', 'ImageGeneration', 'PrefixTools', 'Thinking', 'Toolset', 'WebFetch', 'WebSearch', 'XSearch')
+custom_types = ContextVar[Sequence[type[AbstractCapability[Any]]]]('custom_types', default=())
+
+
+def load_capability(spec: Any, where: str) -> AbstractCapability[Any]:
+    """Read `Name`, `{Name: argument}`, `{Name: {keyword: ...}}` or `{type: Name, keyword: ...}`."""
+    if isinstance(spec, AbstractCapability):
+        return cast('AbstractCapability[Any]', spec)
+    name, args, kwargs = _split(spec, where)
+    cls = _find(name, where)
+    own_reader = any('from_spec' in vars(base) for base in cls.__mro__ if base is not AbstractCapability)
+    try:
+        bound = inspect.signature(cls.from_spec if own_reader else cls).bind(*args, **kwargs)
+        hints = _hints(cls.from_spec if own_reader else cls.__init__)
+        for key, value in bound.arguments.items():
+            if bound.signature.parameters[key].kind not in (
+                inspect.Parameter.VAR_KEYWORD,
+                inspect.Parameter.VAR_POSITIONAL,
+            ):
+                bound.arguments[key] = _checked(key, value, hints.get(key, Any))
+        return cls.from_spec(*bound.args, **bound.kwargs)
+    except (TypeError, ValueError, UserError) as error:
+        raise UserError(f'{where} ({name}): {error}') from error
+
+
+def _split(spec: Any, where: str) -> tuple[str, list[Any], Json]:
+    if isinstance(spec, str):
+        return spec, [], {}
+    fields = dict(cast(Json, spec)) if isinstance(spec, Mapping) else {}
+    if 'type' in fields:
+        return str(fields.pop('type')), [], fields
+    if len(fields) != 1:
+        raise UserError(f"{where} must be a capability's name, or a mapping from one name to its arguments: {spec!r}")
+    [(name, value)] = fields.items()
+    if isinstance(value, Mapping):
+        return str(name), [], dict(cast(Json, value))
+    return str(name), [] if value is None else [value], {}
+
+
+def _find(name: str, where: str) -> type[AbstractCapability[Any]]:
+    custom = {cls.get_serialization_name() or '': cls for cls in custom_types.get()}
+    if name in custom:
+        return custom[name]
+    if name in BUILT_IN:
+        return getattr(sys.modules['pydantic_ai.capabilities'], name)
+    known = sorted({*BUILT_IN, *custom} - {''})
+    nearest = get_close_matches(name, known, n=1)
+    hint = f'Did you mean {nearest[0]!r}?' if nearest else f'The known ones are: {", ".join(known)}.'
+    raise UserError(f'{where}: unknown capability {name!r}. {hint} List your own in `custom_capability_types`.')
+
+
+def _hints(function: Any) -> Json:
+    """Each parameter's type, leaving out those that only type checkers can see."""
+    hints: Json = {}
+    for key, annotation in getattr(function, '__annotations__', {}).items():
+        holder = type('Holder', (), {'__annotations__': {key: annotation}})
+        try:
+            hints.update(get_type_hints(holder, {}, function.__globals__))
+        except NameError:
+            continue
+    return hints
+
+
+def _checked(key: str, value: Any, hint: Any) -> Any:
+    """The value as its parameter's type, such as a date from its text."""
+    try:
+        return TypeAdapter[Any](list[hint], config=ConfigDict(arbitrary_types_allowed=True)).validate_python([value])[0]
+    except PydanticUserError:
+        return value
+    except ValidationError as error:
+        raise ValueError(f'`{key}` cannot be {value!r}: {error.errors()[0]["msg"]}') from None

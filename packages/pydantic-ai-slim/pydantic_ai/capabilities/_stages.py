@@ -1,0 +1,73 @@
+"""The stages of a run that hooks surround, and how one stage is run."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from ..exceptions import ModelRetry, Signal, Skip, SkipModelRequest, SkipToolExecution, SkipToolValidation
+
+if TYPE_CHECKING:
+    from .._run_context import RunContext
+    from .abstract import AbstractCapability
+
+
+class Stage:
+    """Four hooks around one piece of work.
+
+    Args:
+        name: What the hooks' names end in.
+        subject: The keyword of the value that the work takes, if it takes one.
+        result: The keyword under which the `after_` hook gets what the work gave.
+        skip: The signal with which a hook supplies that itself.
+    """
+
+    def __init__(self, name: str, subject: str | None, result: str, skip: type[Skip] | None = None) -> None:
+        self.subject, self.result, self._skip = subject, result, skip or ()
+        self.before, self.wrap, self.after = f'before_{name}', f'wrap_{name}', f'after_{name}'
+        self.on_error = f'on_{name}_error'
+        self.hooks = frozenset({self.before, self.wrap, self.on_error, self.after})
+        self._retry_is_error = name.endswith('validate')
+
+    async def run(
+        self,
+        capability: AbstractCapability[Any],
+        ctx: RunContext[Any],
+        work: Callable[..., Awaitable[Any]],
+        subject: Any = None,
+        adopt: Callable[[Any], None] | None = None,
+        **info: Any,
+    ) -> Any:
+        """Do the work inside the capability's hooks. `adopt` sees the subject as the `before_` hook left it."""
+        if self.subject:
+            info[self.subject] = subject
+        try:
+            changed = await getattr(capability, self.before)(ctx, **info)
+            if self.subject:
+                info[self.subject] = changed
+            if adopt:
+                adopt(changed)
+            try:
+                result = await getattr(capability, self.wrap)(ctx, **info, handler=work)
+            except Exception as error:
+                if isinstance(error, Signal) and not (self._retry_is_error and isinstance(error, ModelRetry)):
+                    raise
+                result = await getattr(capability, self.on_error)(ctx, **info, error=error)
+        except self._skip as skip:
+            result = skip.result
+        return await getattr(capability, self.after)(ctx, **{**info, self.result: result})
+
+
+RUN = Stage('run', None, 'result')
+NODE = Stage('node_run', 'node', 'result')
+MODEL_REQUEST = Stage('model_request', 'request_context', 'response', SkipModelRequest)
+TOOL_VALIDATE = Stage('tool_validate', 'args', 'args', SkipToolValidation)
+TOOL_EXECUTE = Stage('tool_execute', 'args', 'result', SkipToolExecution)
+OUTPUT_VALIDATE = Stage('output_validate', 'output', 'output')
+OUTPUT_PROCESS = Stage('output_process', 'output', 'output')
+
+STAGES = (RUN, NODE, MODEL_REQUEST, TOOL_VALIDATE, TOOL_EXECUTE, OUTPUT_VALIDATE, OUTPUT_PROCESS)
+HOOKS = frozenset[str]().union(
+    *(stage.hooks for stage in STAGES),
+    ('prepare_tools', 'prepare_output_tools', 'handle_deferred_tool_calls', 'wrap_run_event_stream'),
+)

@@ -1,0 +1,301 @@
+"""The interface of a capability."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
+
+from .._instructions import AgentInstructions
+from .._json import Json
+from .._run_context import AgentDepsT, RunContext
+from ..messages import AgentStreamEvent, ModelResponse, ToolCallPart
+from ..models import ModelRequestContext
+from ..native_tools import AbstractNativeTool
+from ..output import OutputContext
+from ..settings import ModelSettings
+from ..tools import DeferredToolRequests, DeferredToolResults, ToolDefinition
+from ..toolsets import AbstractToolset, AgentToolset
+from ._stages import HOOKS
+
+if TYPE_CHECKING:
+    from .._loop.nodes import AgentNode, NodeResult
+    from ..result import AgentRunResult
+
+RawArgs: TypeAlias = str | Json
+AgentModelSettings: TypeAlias = ModelSettings | Callable[[RunContext[AgentDepsT]], ModelSettings | None]
+AgentNativeTool: TypeAlias = (
+    AbstractNativeTool
+    | Callable[[RunContext[AgentDepsT]], AbstractNativeTool | Awaitable[AbstractNativeTool | None] | None]
+)
+
+
+class AbstractCapability(Generic[AgentDepsT]):
+    """Tools, instructions, settings and hooks that can be given to any agent. Override only what you need.
+
+    Around each stage the order is `before_`, `wrap_`, `on_..._error` if it failed, and `after_`. Of several
+    capabilities, the first is the outermost. A hook that nobody overrides costs nothing.
+    """
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        """Its name in agent specs, or `None` if a spec cannot hold it."""
+        return cls.__name__
+
+    @classmethod
+    def from_spec(cls, *args: Any, **kwargs: Any) -> AbstractCapability[Any]:
+        """Make one from the arguments in an agent spec."""
+        return cls(*args, **kwargs)
+
+    def hook_names(self) -> frozenset[str]:
+        """The hooks that do something."""
+        return overridden(type(self), AbstractCapability)
+
+    def apply(self, visitor: Callable[[AbstractCapability[AgentDepsT]], None]) -> None:
+        """Visit this capability, or the ones that it is made of."""
+        visitor(self)
+
+    def prefix_tools(self, prefix: str) -> AbstractCapability[AgentDepsT]:
+        """This capability with its tools named `{prefix}_{name}`."""
+        from .prefix_tools import PrefixTools
+
+        return PrefixTools(self, prefix)
+
+    async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractCapability[AgentDepsT]:
+        """The capability to use for one run. Return a copy to keep state apart from other runs."""
+        return self
+
+    def get_instructions(self) -> AgentInstructions[AgentDepsT]:
+        """Instructions to add to the agent's."""
+        return None
+
+    def get_model_settings(self) -> AgentModelSettings[AgentDepsT] | None:
+        """Settings to lay over the agent's. The run's own still win."""
+        return None
+
+    def get_toolset(self) -> AgentToolset[AgentDepsT] | None:
+        """Tools to add to the agent's."""
+        return None
+
+    def get_native_tools(self) -> Sequence[AgentNativeTool[AgentDepsT]]:
+        """Tools for the provider to run."""
+        return ()
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[AgentDepsT]) -> AbstractToolset[AgentDepsT] | None:
+        """A toolset to use in place of the one that holds all the run's function tools."""
+        return None
+
+    def wrap_run_event_stream(
+        self, ctx: RunContext[AgentDepsT], *, stream: AsyncIterable[AgentStreamEvent]
+    ) -> AsyncIterable[AgentStreamEvent]:
+        """See or change the events of each node. Overriding it makes every request stream."""
+        return stream
+
+    async def prepare_tools(self, ctx: RunContext[AgentDepsT], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        """Edit or drop function tools at each step."""
+        return tool_defs
+
+    async def prepare_output_tools(
+        self, ctx: RunContext[AgentDepsT], tool_defs: list[ToolDefinition]
+    ) -> list[ToolDefinition]:
+        """Edit or drop output tools at each step."""
+        return tool_defs
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[AgentDepsT], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        """Answer pending calls without leaving the run. Those left unanswered pause it."""
+        return None
+
+    async def before_run(self, ctx: RunContext[AgentDepsT]) -> None:
+        """Called before anything else happens."""
+
+    async def wrap_run(
+        self, ctx: RunContext[AgentDepsT], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
+    ) -> AgentRunResult[Any]:
+        """Surround the run."""
+        return await handler()
+
+    async def on_run_error(self, ctx: RunContext[AgentDepsT], *, error: Exception) -> AgentRunResult[Any]:
+        """Raise, or return a result in place of the failure."""
+        raise error
+
+    async def after_run(self, ctx: RunContext[AgentDepsT], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        """See or replace the result."""
+        return result
+
+    async def before_node_run(self, ctx: RunContext[AgentDepsT], *, node: AgentNode) -> AgentNode:
+        """See or replace the node that is about to run."""
+        return node
+
+    async def wrap_node_run(
+        self, ctx: RunContext[AgentDepsT], *, node: AgentNode, handler: Callable[[AgentNode], Awaitable[NodeResult]]
+    ) -> NodeResult:
+        """Surround one node."""
+        return await handler(node)
+
+    async def on_node_run_error(self, ctx: RunContext[AgentDepsT], *, node: AgentNode, error: Exception) -> NodeResult:
+        """Raise, or return the node to go on with."""
+        raise error
+
+    async def after_node_run(self, ctx: RunContext[AgentDepsT], *, node: AgentNode, result: NodeResult) -> NodeResult:
+        """See or replace the next node."""
+        return result
+
+    async def before_model_request(
+        self, ctx: RunContext[AgentDepsT], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Change the request. Its messages become the run's history."""
+        return request_context
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        request_context: ModelRequestContext,
+        handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
+    ) -> ModelResponse:
+        """Surround the request, streamed or not. What it changes holds for this request alone."""
+        return await handler(request_context)
+
+    async def on_model_request_error(
+        self, ctx: RunContext[AgentDepsT], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        """Raise, or return a response in place of the failure."""
+        raise error
+
+    async def after_model_request(
+        self, ctx: RunContext[AgentDepsT], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        """See or replace the response, or reject it with `ModelRetry`."""
+        return response
+
+    async def before_tool_validate(
+        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: RawArgs
+    ) -> RawArgs:
+        """Change the arguments as the model wrote them."""
+        return args
+
+    async def wrap_tool_validate(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: RawArgs,
+        handler: Callable[[RawArgs], Awaitable[Json]],
+    ) -> Json:
+        """Surround the validation of arguments."""
+        return await handler(args)
+
+    async def on_tool_validate_error(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: RawArgs,
+        error: Exception,
+    ) -> Json:
+        """Raise, or return valid arguments."""
+        raise error
+
+    async def after_tool_validate(
+        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json
+    ) -> Json:
+        """See or replace the validated arguments."""
+        return args
+
+    async def before_tool_execute(
+        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json
+    ) -> Json:
+        """Change the arguments, or stop the call with a signal such as `ApprovalRequired`."""
+        return args
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Json,
+        handler: Callable[[Json], Awaitable[Any]],
+    ) -> Any:
+        """Surround the call."""
+        return await handler(args)
+
+    async def on_tool_execute_error(
+        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json, error: Exception
+    ) -> Any:
+        """Raise, or return a result in place of the failure."""
+        raise error
+
+    async def after_tool_execute(
+        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json, result: Any
+    ) -> Any:
+        """See or replace the result."""
+        return result
+
+    async def before_output_validate(
+        self, ctx: RunContext[AgentDepsT], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        """Change structured output as the model wrote it."""
+        return output
+
+    async def wrap_output_validate(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: Callable[[Any], Awaitable[Any]],
+    ) -> Any:
+        """Surround the validation of structured output."""
+        return await handler(output)
+
+    async def on_output_validate_error(
+        self, ctx: RunContext[AgentDepsT], *, output_context: OutputContext, output: Any, error: Exception
+    ) -> Any:
+        """Raise, or return a valid value."""
+        raise error
+
+    async def after_output_validate(
+        self, ctx: RunContext[AgentDepsT], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        """See or replace the validated value."""
+        return output
+
+    async def before_output_process(
+        self, ctx: RunContext[AgentDepsT], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        """Change the value that the output function and validators will get."""
+        return output
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: Callable[[Any], Awaitable[Any]],
+    ) -> Any:
+        """Surround the output function and validators."""
+        return await handler(output)
+
+    async def on_output_process_error(
+        self, ctx: RunContext[AgentDepsT], *, output_context: OutputContext, output: Any, error: Exception
+    ) -> Any:
+        """Raise, or return an output in place of the failure."""
+        raise error
+
+    async def after_output_process(
+        self, ctx: RunContext[AgentDepsT], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        """See or replace the output, or reject it with `ModelRetry`."""
+        return output
+
+
+@functools.lru_cache(1024)
+def overridden(cls: type, base: type) -> frozenset[str]:
+    """The hooks that a class does not inherit from the base."""
+    return frozenset(name for name in HOOKS if getattr(cls, name) is not getattr(base, name))

@@ -1,0 +1,85 @@
+"""Hooks as plain functions, with no subclass."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Collection
+from typing import Any
+
+from .._run_context import AgentDepsT, RunContext
+from .._utils import resolve
+from ..exceptions import UserError
+from ..messages import AgentStreamEvent
+from ._stages import HOOKS
+from .abstract import AbstractCapability
+from .combined import CombinedCapability
+
+# A hook's name here is its method's, without `wrap_`, `on_` or `handle_`.
+_METHODS = {name.removeprefix('wrap_').removeprefix('on_').removeprefix('handle_'): name for name in HOOKS}
+_METHODS['event'] = 'wrap_run_event_stream'
+
+
+class _Hook(AbstractCapability[Any]):
+    """One function as one hook."""
+
+    def __init__(self, name: str, function: Callable[..., Any], tools: Collection[str] | None) -> None:
+        if tools is not None and 'tool_' not in name.replace('tool_calls', ''):
+            raise UserError(f'`tools` narrows the hooks around a tool call, and {name!r} is not one')
+        self._method, self._function, self._tools = _METHODS[name], function, tools
+        setattr(self, self._method, {'event': self._each_event, 'run_event_stream': function}.get(name, self._call))
+
+    def hook_names(self) -> frozenset[str]:
+        return frozenset({self._method})
+
+    async def _call(self, *args: Any, **info: Any) -> Any:
+        if self._tools is not None and info['call'].tool_name not in self._tools:
+            return await getattr(AbstractCapability, self._method)(self, *args, **info)
+        return await resolve(self._function(*args, **info))
+
+    async def _each_event(
+        self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
+    ) -> AsyncIterator[AgentStreamEvent]:
+        async for event in stream:
+            yield await resolve(self._function(ctx, event)) or event
+
+
+class _Decorators:
+    def __init__(self, register: Callable[[_Hook], None]) -> None:
+        self._register = register
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in _METHODS:
+            raise AttributeError(f'There is no hook {name!r}. The hooks are: {", ".join(sorted(_METHODS))}')
+
+        def decorator(func: Callable[..., Any] | None = None, /, *, tools: Collection[str] | None = None) -> Any:
+            def register(func: Callable[..., Any]) -> Callable[..., Any]:
+                self._register(_Hook(name, func, tools))
+                return func
+
+            return register if func is None else register(func)
+
+        return decorator
+
+
+class Hooks(CombinedCapability[AgentDepsT]):
+    """Sync or async functions as hooks, given by keyword or with `@hooks.on.NAME`.
+
+    They take what the methods of `AbstractCapability` take, and are named like them without `wrap_`, `on_` or
+    `handle_`. `event` gets `(ctx, event)` for each event. `@hooks.on.before_tool_execute(tools=[...])` narrows a
+    tool hook to some tools.
+    """
+
+    def __init__(self, **hooks: Callable[..., Any] | None) -> None:
+        self.capabilities = []
+        self.on = _Decorators(self._add)
+        for name, function in hooks.items():
+            if name not in _METHODS:
+                raise TypeError(f'There is no hook {name!r}. The hooks are: {", ".join(sorted(_METHODS))}')
+            if function:
+                self._add(_Hook(name, function, None))
+
+    def _add(self, hook: _Hook) -> None:
+        self.capabilities = [*self.capabilities, hook]
+        vars(self).pop('folded', None)
+
+    async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractCapability[AgentDepsT]:
+        return self

@@ -1,0 +1,144 @@
+"""What `run`, `run_stream` and `run_stream_sync` give."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+from typing_extensions import Self
+
+from ._answer_stream import AnswerStream, Drafts
+from ._loop.events import NewResponse
+from ._loop.feed import Feed
+from ._loop.nodes import FinalResult
+from ._loop.run import Run
+from ._partial import NOTHING
+from ._result import AgentRunResult, RunRecord
+from ._run_context import AgentDepsT, RunContext
+from ._threads import sync_runner
+from .exceptions import UserError
+from .messages import ModelResponse
+from .output import OutputDataT
+
+__all__ = ['AgentRunResult', 'FinalResult', 'StreamedRunResult', 'StreamedRunResultSync']
+
+T = TypeVar('T')
+
+
+class StreamedRunResult(AnswerStream[AgentDepsT, OutputDataT]):
+    """A run whose answer has begun to arrive. Leaving its block before the end stops the run."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, Feed())
+        run.events.feed, run.events.view_shows_delegates = self._feed, False
+
+    async def __aenter__(self) -> Self:
+        feed, drafts, seen = self._feed, Drafts(self._run), list[Any]()
+        feed.start(self._run.execute())
+        try:
+            while await feed.wait():
+                if feed.items[0] is NewResponse:
+                    seen.clear()
+                seen.append(feed.items.popleft())
+                if drafts.take(seen[-1]):
+                    break
+        except BaseException:
+            await feed.close()
+            raise
+        feed.items.extendleft(reversed(seen))
+        return self
+
+    async def __aexit__(self, *args: object) -> None:
+        await self._feed.close()
+
+    def _result(self) -> AgentRunResult[OutputDataT] | None:
+        task = self._feed.task
+        return task.result() if task and task.done() and not task.cancelled() and not task.exception() else None
+
+    def _final_output(self) -> Any:
+        return result.output if (result := self._result()) else NOTHING
+
+    async def get_output(self) -> OutputDataT:
+        """Wait for the end of the run, and give the output that `run` would have."""
+        while await self._feed.wait():
+            self._feed.items.clear()
+        if (result := self._result()) is None:
+            raise UserError('The run was stopped before it had an output')
+        return result.output
+
+    async def cancel(self) -> None:
+        """Stop the run. The text so far stays in the history."""
+        await self._feed.close()
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the run has ended with an output."""
+        return self._result() is not None
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run was stopped before its end."""
+        return self._feed.stopped
+
+
+class StreamedRunResultSync(RunRecord, Generic[AgentDepsT, OutputDataT]):
+    """`StreamedRunResult` for sync code. Use it in a `with` block if you may stop reading early."""
+
+    def __init__(self, run: Run) -> None:
+        self._wait: Callable[..., Any] = sync_runner()
+        self._streamed = StreamedRunResult[AgentDepsT, OutputDataT](run)
+        self._run = run
+        self._wait(self._streamed.__aenter__())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *args: object) -> None:
+        self.cancel()
+
+    def _context(self) -> RunContext[Any]:
+        return self._run.ctx
+
+    def _output_call(self) -> str | None:
+        return self._run.final and self._run.final.tool_call_id
+
+    def _each(self, items: AsyncIterator[T]) -> Iterator[T]:
+        async def following() -> Any:
+            return await anext(items, NOTHING)
+
+        try:
+            while (item := self._wait(following())) is not NOTHING:
+                yield item
+        finally:
+            self.cancel()
+
+    def stream_text(self, *, delta: bool = False, debounce_by: float | None = 0.1) -> Iterator[str]:
+        """See `StreamedRunResult.stream_text`."""
+        return self._each(self._streamed.stream_text(delta=delta, debounce_by=debounce_by))
+
+    def stream_output(self, *, debounce_by: float | None = 0.1) -> Iterator[OutputDataT]:
+        """See `StreamedRunResult.stream_output`."""
+        return self._each(self._streamed.stream_output(debounce_by=debounce_by))
+
+    def stream_response(self, *, debounce_by: float | None = 0.1) -> Iterator[ModelResponse]:
+        """See `StreamedRunResult.stream_response`."""
+        return self._each(self._streamed.stream_response(debounce_by=debounce_by))
+
+    def get_output(self) -> OutputDataT:
+        """Wait for the end of the run, and give its output."""
+        return self._wait(self._streamed.get_output())
+
+    def cancel(self) -> None:
+        """Stop the run, unless it has ended."""
+        if not self._streamed.is_complete:
+            self._wait(self._streamed.cancel())
+
+    @property
+    def response(self) -> ModelResponse:
+        """The response that is arriving, or else the last one."""
+        return self._streamed.response
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the run has ended with an output."""
+        return self._streamed.is_complete

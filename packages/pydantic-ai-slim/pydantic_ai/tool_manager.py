@@ -1,0 +1,305 @@
+"""Resolves, validates and runs the tool calls of one step."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from typing import Any, Generic, Literal, TypeAlias, get_args
+
+from pydantic import ValidationError
+
+from ._deferred import DeferredToolRequests, DeferredToolResults, Resumption
+from ._delegation import Emit, Frame
+from ._json import Json
+from ._meter import Meter
+from ._output_runner import OutputRunner, OutputTool
+from ._run_context import AgentDepsT, RunContext
+from ._threads import call as call_back
+from ._threads import within
+from ._utils import evolve, setting
+from ._validation import validate
+from .capabilities import AbstractCapability
+from .capabilities._stages import TOOL_EXECUTE, TOOL_VALIDATE
+from .exceptions import (
+    ApprovalRequired,
+    CallDeferred,
+    ModelRetry,
+    Signal,
+    ToolFailed,
+    ToolRetryError,
+    UnexpectedModelBehavior,
+    UserError,
+)
+from .messages import RetryPromptPart, ToolCallPart
+from .tools import ToolDefinition
+from .toolsets import AbstractToolset, ToolsetTool
+from .toolsets._routing import name_clash, with_definitions
+
+__all__ = ['ParallelExecutionMode', 'ToolManager', 'ValidatedToolCall']
+
+ParallelExecutionMode: TypeAlias = Literal['parallel', 'sequential', 'parallel_ordered_events']
+_mode = ContextVar[ParallelExecutionMode]('parallel_execution_mode', default='parallel')
+
+OUTPUT = '<output>'
+"""The name under which failures of the output are counted, however it arrives."""
+
+
+@dataclass
+class ValidatedToolCall(Generic[AgentDepsT]):
+    """A call whose arguments have been checked. Nothing has run yet."""
+
+    call: ToolCallPart
+    tool: ToolsetTool[AgentDepsT] | None
+    """`None` if no such tool is on offer."""
+    ctx: RunContext[AgentDepsT]
+    args_valid: bool
+    validated_args: dict[str, Any] | None = None
+    validation_error: ToolRetryError | None = None
+    deferral: Signal | None = None
+    """A signal from validation, such as `ApprovalRequired`, to raise in place of running the tool."""
+
+
+@dataclass
+class ToolManager(Generic[AgentDepsT]):
+    """The tools of one step. `for_run_step` gives the manager of the next."""
+
+    toolset: AbstractToolset[AgentDepsT]
+    root_capability: AbstractCapability[AgentDepsT] | None = None
+    ctx: RunContext[AgentDepsT] | None = None
+    tools: dict[str, ToolsetTool[AgentDepsT]] | None = None
+    failed_tools: set[str] = field(default_factory=set[str])
+    default_max_retries: int = 1
+    _: KW_ONLY
+    succeeded_tools: set[str] = field(default_factory=set[str])
+    default_timeout: float | None = None
+    output: OutputRunner | None = None
+    meter: Meter | None = None
+    emit: Emit | None = None
+    """Where the events of delegates go, if anybody is listening."""
+
+    def __post_init__(self) -> None:
+        self._hooks = self.root_capability.hook_names() if self.root_capability else frozenset[str]()
+
+    @classmethod
+    def parallel_execution_mode(cls, mode: ParallelExecutionMode = 'parallel') -> AbstractContextManager[None]:
+        """Choose how the calls of one response run, for the runs that start in this block."""
+        if mode not in get_args(ParallelExecutionMode):
+            raise UserError(f'The execution mode must be one of {get_args(ParallelExecutionMode)}, not {mode!r}')
+        return setting(_mode, mode)
+
+    def get_parallel_execution_mode(self) -> ParallelExecutionMode:
+        """The mode in force."""
+        return _mode.get()
+
+    async def for_run_step(self, ctx: RunContext[AgentDepsT]) -> ToolManager[AgentDepsT]:
+        """A manager with the tools as they are now, and with this step's failures added to the retry counts."""
+        retries = (self.ctx or ctx).retries
+        if retries or self.failed_tools:
+            kept = {name: count for name, count in retries.items() if name not in self.succeeded_tools}
+            retries = kept | {name: retries.get(name, 0) + 1 for name in self.failed_tools}
+        manager = evolve(self, failed_tools=set[str](), succeeded_tools=set[str]())
+        manager.ctx = ctx = evolve(ctx, retries=retries, tool_manager=manager)
+        manager.toolset = await self.toolset.for_run_step(ctx)
+        tools = await manager.toolset.get_tools(ctx)
+        if 'prepare_tools' in self._hooks:
+            tools = await self._prepared('prepare_tools', ctx, tools)
+        if self.output and (outputs := await self.output.get_tools(ctx)):
+            if 'prepare_output_tools' in self._hooks:
+                outputs = await self._prepared('prepare_output_tools', manager.output_context(), outputs)
+            for name in outputs.keys() & tools.keys():
+                raise name_clash(name, tools[name], outputs[name])
+            tools = {**tools, **outputs}
+        manager.tools = tools
+        return manager
+
+    async def _prepared(
+        self, hook: str, ctx: RunContext[AgentDepsT], tools: dict[str, ToolsetTool[Any]]
+    ) -> dict[str, ToolsetTool[Any]]:
+        definitions = [tool.tool_def.editable() for tool in tools.values()]
+        return with_definitions(tools, await getattr(self.root_capability, hook)(ctx, definitions))
+
+    @property
+    def tool_defs(self) -> list[ToolDefinition]:
+        """The definitions of this step's tools."""
+        return [tool.tool_def for tool in self._step()[1].values()]
+
+    def get_tool_def(self, name: str) -> ToolDefinition | None:
+        """The definition of one tool, if it is on offer."""
+        tool = self._step()[1].get(name)
+        return tool and tool.tool_def
+
+    def is_sequential(self, call: ToolCallPart) -> bool:
+        """Whether the call's tool must run alone."""
+        definition = self.get_tool_def(call.tool_name)
+        return definition is not None and definition.sequential
+
+    def output_context(self) -> RunContext[AgentDepsT]:
+        """The context for handling an answer that came as text."""
+        ctx = self._step_context()
+        return evolve(ctx, retry=ctx.retries.get(OUTPUT, 0), max_retries=self.output.max_retries if self.output else 0)
+
+    def _step_context(self) -> RunContext[AgentDepsT]:
+        if self.ctx is None:
+            raise UserError('Call `for_run_step` before using a ToolManager')
+        return self.ctx
+
+    def _step(self) -> tuple[RunContext[AgentDepsT], dict[str, ToolsetTool[AgentDepsT]]]:
+        return self._step_context(), self.tools or {}
+
+    async def handle_call(
+        self,
+        call: ToolCallPart,
+        *,
+        approved: bool = False,
+        metadata: Any = None,
+        resumption: Resumption | None = None,
+        wrap_validation_errors: bool = True,
+    ) -> Any:
+        """Validate a call and run it."""
+        validated = await self.validate_tool_call(
+            call,
+            approved=approved,
+            metadata=metadata,
+            resumption=resumption,
+            wrap_validation_errors=wrap_validation_errors,
+        )
+        return await self.execute_tool_call(validated, wrap_validation_errors=wrap_validation_errors)
+
+    async def validate_tool_call(
+        self,
+        call: ToolCallPart,
+        *,
+        approved: bool = False,
+        metadata: Any = None,
+        resumption: Resumption | None = None,
+        wrap_validation_errors: bool = True,
+    ) -> ValidatedToolCall[AgentDepsT]:
+        """Check a call's name and arguments.
+
+        Args:
+            call: What the model asked for.
+            approved: Whether a person has approved it.
+            metadata: For `ctx.tool_call_metadata`.
+            resumption: For a call that raised `CallPaused` before.
+            wrap_validation_errors: If false, a failure is raised as it is, and no retry is counted.
+        """
+        ctx, tools = self._step()
+        tool = tools.get(call.tool_name)
+        ctx = evolve(
+            ctx,
+            tool_name=call.tool_name,
+            tool_call_id=call.tool_call_id,
+            retry=ctx.retries.get(OUTPUT if isinstance(tool, OutputTool) else call.tool_name, 0),
+            max_retries=self.default_max_retries if tool is None or tool.max_retries is None else tool.max_retries,
+            tool_call_approved=approved,
+            tool_call_metadata=metadata,
+            resumption=resumption,
+        )
+        try:
+            if tool is None:
+                offered = f'Available tools: {", ".join(map(repr, tools))}' if tools else 'No tools are available.'
+                raise ModelRetry(f'Unknown tool name: {call.tool_name!r}. {offered}')
+            return ValidatedToolCall(call, tool, ctx, True, await self._validate(call, tool, ctx))
+        except (ValidationError, ModelRetry) as error:
+            if not wrap_validation_errors:
+                raise
+            retry = self.retry_error(error, ctx, is_output=isinstance(tool, OutputTool))
+            return ValidatedToolCall(call, tool, ctx, False, validation_error=retry)
+        except (ApprovalRequired, CallDeferred, ToolFailed) as signal:
+            return ValidatedToolCall(call, tool, ctx, not isinstance(signal, ToolFailed), deferral=signal)
+
+    def _validate(self, call: ToolCallPart, tool: ToolsetTool[Any], ctx: RunContext[Any]) -> Awaitable[Any]:
+        async def check(raw: str | Json | None) -> Json:
+            args = validate(tool.args_validator, raw, ctx.validation_context)
+            if tool.args_validator_func:
+                await call_back(tool.args_validator_func, ctx, **args)
+            return args
+
+        if isinstance(tool, OutputTool):
+            return tool.runner.validate(tool.choice, call.args, ctx)
+        if self.root_capability is None or self._hooks.isdisjoint(TOOL_VALIDATE.hooks):
+            return check(call.args)
+        return TOOL_VALIDATE.run(self.root_capability, ctx, check, call.args or {}, call=call, tool_def=tool.tool_def)
+
+    async def execute_tool_call(
+        self, validated: ValidatedToolCall[AgentDepsT], *, wrap_validation_errors: bool = True
+    ) -> Any:
+        """Run a validated call, and give what the tool returned.
+
+        Raises:
+            ToolRetryError: The model should try again. Without `wrap_validation_errors`, this is a `ModelRetry`.
+            ToolFailed, ApprovalRequired, CallDeferred, CallPaused: The call failed for good, or must wait.
+        """
+        tool, ctx = validated.tool, validated.ctx
+        if failure := validated.validation_error or validated.deferral:
+            raise failure
+        assert tool is not None
+        if tool.tool_def.kind == 'external':
+            raise CallDeferred
+        if tool.tool_def.kind == 'unapproved' and not ctx.tool_call_approved:
+            raise ApprovalRequired
+        is_output = isinstance(tool, OutputTool)
+        try:
+            if is_output:
+                return await self._call(validated, validated.validated_args)
+            return await self._counted_call(validated, tool.tool_def)
+        except Exception as error:
+            retry = error if isinstance(error, ModelRetry) else _status_only(error)
+            if retry is None or (retry is error and not wrap_validation_errors):
+                raise
+            raise self.retry_error(retry, ctx, is_output=is_output) if wrap_validation_errors else retry from error
+
+    async def _counted_call(self, validated: ValidatedToolCall[AgentDepsT], definition: ToolDefinition) -> Any:
+        call, args, succeeded = validated.call, validated.validated_args, False
+        if self.meter:
+            self.meter.begin_call()
+        try:
+            if self.root_capability is None or self._hooks.isdisjoint(TOOL_EXECUTE.hooks):
+                result = await self._call(validated, args)
+            else:
+                work = partial(self._call, validated)
+                result = await TOOL_EXECUTE.run(
+                    self.root_capability, validated.ctx, work, args, call=call, tool_def=definition
+                )
+            succeeded = True
+            self.succeeded_tools.add(call.tool_name)
+            return result
+        finally:
+            if self.meter:
+                self.meter.end_call(succeeded)
+
+    def _call(self, validated: ValidatedToolCall[AgentDepsT], args: Any) -> Awaitable[Any]:
+        tool, ctx = validated.tool, validated.ctx
+        assert tool is not None
+        toolset = tool.toolset if isinstance(tool, OutputTool) else self.toolset
+        work = Frame(ctx, self.meter, self.emit).run(toolset.call_tool(validated.call.tool_name, args, ctx, tool))
+        seconds = tool.tool_def.timeout or (None if isinstance(tool, OutputTool) else self.default_timeout)
+        return within(seconds, work, ModelRetry(f'Timed out after {seconds} seconds.')) if seconds else work
+
+    def retry_error(
+        self, error: ValidationError | ModelRetry, ctx: RunContext[Any], *, is_output: bool
+    ) -> ToolRetryError:
+        """Count a failure, and give what tells the model of it. Raises if the retries are used up."""
+        if ctx.last_attempt:
+            message = f'Tool {ctx.tool_name!r} exceeded max retries count of {ctx.max_retries}'
+            output_message = f'Exceeded maximum output retries ({ctx.max_retries})'
+            cause = error.message if isinstance(error, ModelRetry) else None
+            raise UnexpectedModelBehavior(output_message if is_output else message, cause) from error
+        self.failed_tools.add(OUTPUT if is_output else ctx.tool_name or '')
+        return ToolRetryError(RetryPromptPart.from_error(error, tool_name=ctx.tool_name, tool_call_id=ctx.tool_call_id))
+
+    async def resolve_deferred_tool_calls(self, requests: DeferredToolRequests) -> DeferredToolResults | None:
+        """The answers that capabilities can give without pausing the run."""
+        capability = self.root_capability
+        return capability and await capability.handle_deferred_tool_calls(self._step_context(), requests=requests)
+
+
+def _status_only(error: Exception) -> ModelRetry | None:
+    """A failed HTTP request, for the model. The error's own text has the URL, which may hold a key."""
+    for cls in type(error).__mro__:
+        if cls.__name__ == 'HTTPStatusError' and cls.__module__.startswith('httpx'):
+            return ModelRetry(f'The request failed with HTTP status {vars(error)["response"].status_code}.')
+    return None
