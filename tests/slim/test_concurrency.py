@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pydantic_ai import Agent
 from pydantic_ai.concurrency import ConcurrencyLimit, ConcurrencyLimiter
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import ConcurrencyLimitExceeded, UserError
@@ -13,7 +14,7 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.concurrency import ConcurrencyLimitedModel
 from pydantic_ai.models.function import FunctionModel
 from tests.slim.openai_support import ask, user
-from tests.support import scripted
+from tests.support import call, scripted
 
 
 def counts(limiter):
@@ -117,3 +118,13 @@ def test_misuse():
             wrong()
     with pytest.raises(UserError, match='released more often'):
         ConcurrencyLimiter(1).release()
+
+
+async def test_a_streamed_run_frees_its_place_for_a_delegate():
+    model = ConcurrencyLimitedModel(scripted(call('delegate'), 'Inner', 'Outer'), ConcurrencyLimit(1, max_queued=0))
+
+    async def delegate():
+        return (await Agent(model).run('Hi')).output
+
+    async with Agent(model, tools=[delegate]).run_stream('Hi') as result:
+        assert await result.get_output() == 'Outer'

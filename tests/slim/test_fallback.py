@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from pydantic_ai import Agent
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError, ModelHTTPError, UserError
 from pydantic_ai.messages import ModelResponse
@@ -12,9 +13,9 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.tools import Tool, ToolDefinition
 from tests.slim.openai_support import WEATHER, ask, document, events, model_on, responses, user
-from tests.support import Reply, chat, scripted, sse
+from tests.support import Reply, call, chat, parts, scripted, sse
 
 both_ways = pytest.mark.parametrize('stream', [False, True], ids=['whole', 'streamed'])
 DOWN = ModelHTTPError(503, 'down')
@@ -160,3 +161,11 @@ async def test_a_wrapper_adds_behaviour():
     inner = scripted('Hello')
     await ask(Polite(inner))
     assert [message.parts[0].content for message in inner.seen[0][0]] == ['Hi', 'Please']
+
+
+async def test_a_streamed_run_keeps_call_ids_apart(server):
+    server.play(chat(call('tick', 'same')), chat(call('tick', 'same')), chat('Done'))
+    agent = Agent(FallbackModel(scripted(DOWN, DOWN, DOWN), server.chat_model()), tools=[Tool(lambda: 1, name='tick')])
+    async with agent.run_stream('Hi') as result:
+        assert await result.get_output() == 'Done'
+    assert len({part.tool_call_id for part in parts(result.all_messages(), 'tool-return')}) == 2

@@ -3,6 +3,7 @@
 import pytest
 from jsonschema import ValidationError
 
+from pydantic_ai import Agent
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import (
     ModelAPIError,
@@ -29,7 +30,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.tools import Tool, ToolDefinition
 from tests.slim.openai_support import (
     WEATHER,
     ask,
@@ -408,3 +409,17 @@ async def test_conversations(server, gpt5):
     for given, sent, count in ('auto', 'conv_1', 1), ('conv_1', 'conv_1', 1), ('conv_2', 'conv_2', 3):
         await ask(gpt5, history, {'openai_conversation_id': given})
         assert (checked(server.sent)['conversation'], len(server.sent['input'])) == (sent, count)
+
+
+@both_ways
+async def test_no_tool_runs_on_arguments_that_the_token_limit_cut(server, gpt5, stream):
+    ran, cut = [], {**function_call('note'), 'arguments': '{"text": "hal'}
+    server.play(responses(cut, status='incomplete', incomplete_details={'reason': 'max_output_tokens'}))
+    agent = Agent(gpt5, tools=[Tool(lambda text='': ran.append(text), name='note')])
+    with pytest.raises(UnexpectedModelBehavior, match='token limit'):
+        if stream:
+            async with agent.run_stream('Hi') as result:
+                await result.get_output()
+        else:
+            await agent.run('Hi')
+    assert not ran

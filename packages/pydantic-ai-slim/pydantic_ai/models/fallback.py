@@ -96,6 +96,10 @@ class FallbackModel(Model):
             async with AsyncExitStack() as stack:
                 opening = model.request_stream(messages, model_settings, model_request_parameters, run_context)
                 stream = await stack.enter_async_context(opening)
+                # Reading ahead names the first calls, before the run can say which ids are taken.
+                past = [*messages, *(run_context.messages if run_context else ())]
+                calls = [call for message in past if message.kind == 'response' for call in message.tool_calls]
+                stream.assembler.taken_ids = {call.tool_call_id for call in calls}
                 held: list[ModelResponseStreamEvent] = await stream.read()
                 if self._response_checks:
                     while events := await stream.read():

@@ -1,0 +1,184 @@
+"""Tools that the provider runs, and stand-ins for models that lack them."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias, cast
+
+from .._run_context import AgentDepsT, RunContext
+from .._utils import evolve, resolve
+from ..exceptions import ToolFailed, UnexpectedModelBehavior, UnsupportedSettingWarning, UserError
+from ..messages import UserContent
+from ..models import Model
+from ..native_tools import AbstractNativeTool
+from ..tools import Tool, ToolDefinition
+from ..toolsets import AbstractToolset, AgentToolset, FunctionToolset
+from .abstract import AbstractCapability, AgentNativeTool
+
+LocalTool: TypeAlias = Tool[AgentDepsT] | Callable[..., Any] | AbstractToolset[AgentDepsT]
+FallbackModelSource: TypeAlias = Model | str | Callable[[RunContext[AgentDepsT]], Model | str | Awaitable[Model | str]]
+
+_RESTRICTIONS = ('allowed_', 'blocked_', 'excluded_', 'external_web_access', 'from_date', 'to_date')
+
+
+@dataclass
+class NativeTool(AbstractCapability[AgentDepsT]):
+    """Gives an agent a tool that the provider runs, or a function that picks one at each step."""
+
+    tool: AgentNativeTool[AgentDepsT]
+
+    def get_native_tools(self) -> Sequence[AgentNativeTool[AgentDepsT]]:
+        return [self.tool]
+
+
+class NativeOrLocalTool(AbstractCapability[AgentDepsT]):
+    """Offers the provider's tool to a model that has it, and a local stand-in to any other.
+
+    Args:
+        native: The tool, a function that picks one at each step, `True` for a subclass's own, or `False` for none.
+        local: A function, tool or toolset to stand in. `None` is the subclass's default, and `False` is none.
+    """
+
+    native_type: ClassVar[type[AbstractNativeTool] | None] = None
+    """What `native=True` stands for."""
+
+    def __init__(
+        self, *, native: AgentNativeTool[AgentDepsT] | bool = True, local: LocalTool[AgentDepsT] | bool | None = None
+    ) -> None:
+        self._configure(native, local)
+
+    def _configure(self, native: Any, local: Any, **options: Any) -> None:
+        """The options are fields of the native tool. Those that are set win over the ones in `native`."""
+        name = type(self).__name__
+        self._options = {key: value for key, value in options.items() if value is not None}
+        self._has_native, self._default_local = native is not False, local is None or local is True
+        if isinstance(native, bool) and self.native_type:
+            native = self.native_type()
+        elif native is True:
+            raise UserError(f'{name} needs a native tool as `native`, or `native=False`')
+        self._native: Any = self._with_options(native) if isinstance(native, AbstractNativeTool) else native
+        self._local = None if local is None or isinstance(local, bool) else _as_toolset(local)
+        if not (self._local or (self._default_local and self.has_default_local())):
+            if local is True or not self._has_native:
+                raise UserError(f'{name} has no local tool here. Give it a function as `local`.')
+            self._default_local = False
+
+    def has_default_local(self) -> bool:
+        """Whether `default_local` can be called."""
+        return False
+
+    def default_local(self, native: Any) -> AbstractToolset[AgentDepsT]:
+        """The subclass's stand-in, which must honour the native tool's options. Called only when it is needed."""
+        raise NotImplementedError
+
+    def get_native_tools(self) -> Sequence[AgentNativeTool[AgentDepsT]]:
+        return [self._native_at] if self._has_native else []
+
+    def get_toolset(self) -> AgentToolset[AgentDepsT] | None:
+        if self._local:
+            return self._local.prepared(self._prepare_local)
+        return self._default_at if self._default_local else None
+
+    def _with_options(self, tool: AbstractNativeTool) -> AbstractNativeTool:
+        return dataclasses.replace(tool, **self._options) if self._options else tool
+
+    async def _native_at(self, ctx: RunContext[AgentDepsT]) -> AbstractNativeTool | None:
+        if not callable(self._native):
+            return self._native or None
+        tool = cast('AbstractNativeTool | None', await resolve(self._native(ctx)))
+        return tool and self._with_options(tool)
+
+    def _runs_natively(self, ctx: RunContext[AgentDepsT], native: AbstractNativeTool) -> bool:
+        return self._has_native and ctx.model.supports_native(native)
+
+    async def _prepare_local(self, ctx: RunContext[AgentDepsT], tools: list[ToolDefinition]) -> list[ToolDefinition]:
+        native = await self._native_at(ctx)
+        if native is None:
+            check_local_options(self.native_type and self._with_options(self.native_type()))
+            return tools
+        if not self._runs_natively(ctx, native):
+            check_local_options(native)
+        elif any(name.startswith(_RESTRICTIONS) for name in _options_of(native)):
+            return []  # so that not even a call the model makes up gets round the restriction
+        return _standing_in(native, tools)
+
+    async def _default_at(self, ctx: RunContext[AgentDepsT]) -> AbstractToolset[AgentDepsT] | None:
+        native = await self._native_at(ctx)
+        if native is None or self._runs_natively(ctx, native):
+            return None
+        return self.default_local(native).prepared(lambda ctx, tools: _standing_in(native, tools))
+
+
+def _standing_in(native: AbstractNativeTool, tools: list[ToolDefinition]) -> list[ToolDefinition]:
+    return [evolve(tool, unless_native=native.unique_id) for tool in tools]
+
+
+def _as_toolset(local: Any) -> AbstractToolset[Any]:
+    if isinstance(local, AbstractToolset):
+        return cast('AbstractToolset[Any]', local)
+    if not isinstance(local, Tool) and not callable(local):
+        raise UserError(f'`local` takes a function, a tool or a toolset, but got {local!r}')
+    return FunctionToolset[Any]([cast(Any, local)])
+
+
+def _options_of(tool: AbstractNativeTool) -> list[str]:
+    """The names of the options that were set."""
+    optional = [field for field in dataclasses.fields(tool) if field.default is not dataclasses.MISSING]
+    return [field.name for field in optional if field.name != 'optional' and getattr(tool, field.name) != field.default]
+
+
+def check_local_options(native: AbstractNativeTool | None, *honoured: str) -> None:
+    """Warn of the options that a stand-in knows nothing of, and refuse if they are restrictions."""
+    for name in _options_of(native) if native else ():
+        if name in honoured or (name == 'external_web_access' and getattr(native, name)):
+            continue
+        problem = f'`{name}` of {type(native).__name__} does not reach the local tool that stands in for it'
+        if name.startswith(_RESTRICTIONS):
+            raise UserError(f'{problem}. Use a model that has the native tool, or enforce it in the local one instead.')
+        warnings.warn(f'{problem}.', UnsupportedSettingWarning, stacklevel=2)
+
+
+class DelegatingTool(NativeOrLocalTool[AgentDepsT]):
+    """One whose default stand-in is a sub-agent on a model that has the native tool."""
+
+    fallback_model: FallbackModelSource[AgentDepsT] | None
+    tool_name: ClassVar[str]
+    _stand_in: Callable[..., Any]
+    """The method that the model calls under `tool_name`."""
+
+    def _configure(self, native: Any, local: Any, **options: Any) -> None:
+        if self.fallback_model is not None and local is not None:
+            raise UserError(f'Give {type(self).__name__} either `fallback_model` or `local`, not both')
+        super()._configure(native, local, **options)
+
+    def has_default_local(self) -> bool:
+        return self.fallback_model is not None
+
+    def default_local(self, native: Any) -> AbstractToolset[AgentDepsT]:
+        return self._toolset
+
+    @cached_property
+    def _toolset(self) -> AbstractToolset[AgentDepsT]:
+        return FunctionToolset([Tool[AgentDepsT](self._stand_in, takes_ctx=True, name=self.tool_name)])
+
+    async def _required_native(self, ctx: RunContext[AgentDepsT]) -> AbstractNativeTool:
+        """Never optional, because without the tool the sub-agent would make its answer up."""
+        if (native := await self._native_at(ctx)) is None:
+            raise ToolFailed('This tool is no longer available.')
+        return evolve(native, optional=False)
+
+    async def _delegate(
+        self, ctx: RunContext[AgentDepsT], native: AbstractNativeTool, prompt: list[UserContent], **options: Any
+    ) -> Any:
+        from ..agent import Agent
+
+        model = await resolve(self.fallback_model(ctx)) if callable(self.fallback_model) else self.fallback_model
+        agent = Agent[None, Any](model, name=self.tool_name, capabilities=[NativeTool(native)], **options)
+        try:
+            return (await agent.run(prompt)).output
+        except UnexpectedModelBehavior as error:  # such as a refusal, which the calling model can explain
+            raise ToolFailed(error.message) from error
