@@ -50,7 +50,7 @@ class History:
         self.compacted = False
         self._model, self._provider, self._turns = model, model.system, turns
         self._keep_thinking, self._keep_mcp = keep_thinking, keep_mcp
-        self._ids: dict[str, str] = {}
+        self._ids: dict[str, list[str]] = {}  # as stored: as sent, for each call that awaits its result
         self._calls = 0
         self._native_calls: dict[str, Json] = {}
         self._searched = False
@@ -139,7 +139,7 @@ class History:
         if not id or id in self._ids or _ILLEGAL_IN_ID.search(id):
             digest = hashlib.sha256(f'{self._calls} {id!a}'.encode()).hexdigest()
             legal = f'{_ILLEGAL_IN_ID.sub("_", id)[:40]}_{digest[:16]}'
-        self._ids[id] = legal
+        self._ids.setdefault(id, []).append(legal)
         return legal
 
     def _native_call(self, part: NativeToolCallPart, blocks: list[Json]) -> None:
@@ -190,7 +190,8 @@ class History:
             content, failed = part.model_response_str(wrap_if_error=False), part.outcome == 'failed'
             if content is not part.content and (files := labelled_files(part)):
                 content = list(filter(None, map(self._item, [content, *files])))
-        block: Json = {'type': 'tool_result', 'tool_use_id': self._ids.get(part.tool_call_id, part.tool_call_id)}
+        waiting = self._ids.get(part.tool_call_id)
+        block: Json = {'type': 'tool_result', 'tool_use_id': waiting.pop(0) if waiting else part.tool_call_id}
         if failed:
             block.update(is_error=True, content=content or 'The tool failed.')
         elif content:
