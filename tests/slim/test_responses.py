@@ -1,7 +1,11 @@
 """The Responses API: requests, replies and streams."""
 
+import enum
+from typing import Annotated
+
 import pytest
 from jsonschema import ValidationError
+from pydantic import Field
 
 from pydantic_ai import Agent
 from pydantic_ai.direct import model_request_stream
@@ -423,3 +427,21 @@ async def test_no_tool_runs_on_arguments_that_the_token_limit_cut(server, gpt5, 
         else:
             await agent.run('Hi')
     assert not ran
+
+
+async def test_schemas_in_strict_mode(server, gpt5):
+    class Colour(enum.Enum):
+        RED = 'red'
+
+    def paint(colour: Colour, coats: Annotated[int, Field(ge=0)], code: Annotated[str, Field(pattern='^[A-Z]+$')]):
+        """Paint.
+
+        Args:
+            colour: Which one.
+        """
+
+    await Agent(gpt5, tools=[paint]).run('Hi')
+    (tool,) = checked(server.sent)['tools']
+    colour, coats, code = tool['parameters']['properties'].values()
+    assert colour == {'description': 'Which one.', 'anyOf': [{'$ref': '#/$defs/Colour'}]}
+    assert (tool['strict'], coats['minimum'], code['pattern']) == (True, 0, '^[A-Z]+$')
