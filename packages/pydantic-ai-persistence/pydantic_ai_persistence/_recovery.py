@@ -1,0 +1,83 @@
+"""Works out, from what is stored and what the caller gave, the history that a run starts with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic_ai import DeferredToolResults
+from pydantic_ai.history import (
+    is_result,
+    last_exchange,
+    open_calls,
+    pending_requests,
+    read_pending,
+    write_pending,
+)
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelRequestPart, ToolReturnPart
+
+from ._errors import ConversationConflict
+from ._outcomes import UNKNOWN
+from ._store import decode
+
+
+def reconcile(
+    id: str, stored: list[ModelMessage], given: list[ModelMessage], answering: bool
+) -> tuple[list[ModelMessage], list[ModelMessage]]:
+    """The history to run with, and the messages at its end that are not stored yet."""
+    if not stored or not given:
+        return stored or given, given
+    positions = {_identity(message): position for position, message in enumerate(stored)}
+    known = next((index for index in reversed(range(len(given))) if _identity(given[index]) in positions), None)
+    if known is None:
+        raise ConversationConflict(
+            f'`message_history` is no part of the stored conversation {id!r}. '
+            'Leave it out, since the history loads by itself, or give another `conversation_id`.'
+        )
+    missed, added = stored[positions[_identity(given[known])] + 1 :], given[known + 1 :]
+    if not missed:
+        return given, added
+    if added or (not answering and any(message.kind == 'response' for message in missed)):
+        raise ConversationConflict(
+            f'The conversation {id!r} has gone on since `message_history` was taken. '
+            'Leave it out to continue from the end, or fork the conversation.'
+        )
+    return stored, []
+
+
+def _identity(message: ModelMessage) -> tuple[Any, ...]:
+    times = (getattr(part, 'timestamp', None) for part in message.parts)
+    return message.kind, message.run_id, message.timestamp or next(times, None)
+
+
+def recovered(history: list[ModelMessage], outcomes: dict[str, bytes | None]) -> ModelRequest | None:
+    """A message with what open calls came to before a crash, or in a fork. `outcomes` is by call id."""
+    parts: list[ModelRequestPart] = []
+    before = read_pending(history)
+    pending, response = dict(before), last_exchange(history)[0]
+    for call in open_calls(history):
+        if (id := call.tool_call_id) not in outcomes:
+            continue
+        pending.pop(id, None)
+        if (outcome := outcomes[id]) is None:
+            parts.append(ToolReturnPart(call.tool_name, UNKNOWN, id, outcome='failed'))
+        elif (saved := decode([outcome], None)[0]).kind == 'request':
+            parts += saved.parts
+            pending.update(read_pending([response, saved]))
+    if not parts and pending == before:
+        return None
+    message = ModelRequest(sorted(parts, key=lambda part: not is_result(part)))
+    if pending:
+        write_pending(message, pending)
+    return message
+
+
+def are_spent(answers: DeferredToolResults, history: list[ModelMessage]) -> bool:
+    """Whether every answer is to a call of this history that no longer waits for it."""
+    given, requests = {*answers.approvals, *answers.calls}, pending_requests(history)
+    explained = read_pending(history)
+    waiting = [call for call in open_calls(history) if call.tool_call_id not in explained]
+    waiting += requests.approvals + requests.calls if requests else ()
+    made = {call.tool_call_id for message in history if message.kind == 'response' for call in message.tool_calls}
+    if any(call.tool_call_id in given for call in waiting):
+        return False
+    return all(id in made or id.partition('/')[0] in made for id in given)
