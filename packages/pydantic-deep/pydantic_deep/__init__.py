@@ -1,0 +1,38 @@
+"""Agents for long tasks: they plan, work on files, run commands, delegate and load skills."""
+
+from .agent import create_deep_agent
+from .deps import DeepAgentDeps, Todo
+from .filesystem import FilesystemToolset
+from .skills import Skill, SkillsToolset
+from .subagents import SubAgentConfig, SubAgentToolset
+from .todos import TodoToolset
+from .workspaces import (
+    DirectoryWorkspace,
+    Entry,
+    ExecuteResult,
+    LocalWorkspace,
+    Match,
+    MemoryWorkspace,
+    Workspace,
+    WorkspaceError,
+)
+
+__all__ = [
+    'DeepAgentDeps',
+    'DirectoryWorkspace',
+    'Entry',
+    'ExecuteResult',
+    'FilesystemToolset',
+    'LocalWorkspace',
+    'Match',
+    'MemoryWorkspace',
+    'Skill',
+    'SkillsToolset',
+    'SubAgentConfig',
+    'SubAgentToolset',
+    'Todo',
+    'TodoToolset',
+    'Workspace',
+    'WorkspaceError',
+    'create_deep_agent',
+]

@@ -1,0 +1,118 @@
+"""Regular expressions, globs and ignore rules, all matched in linear time."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from ._errors import WorkspaceError
+
+Matcher = Callable[[str], bool]
+
+MAX_PATTERN = 4096
+_TOKEN = re.compile(r'(?:^|(?<=/))\*\*(?:/|$)|\*+|\[[!^]?\]?[^\]]*\]|\\.|.', re.DOTALL)
+_WILDCARDS = {'**/': '(?:[^/]+/)*', '?': '[^/]', '{': '(?:'}
+
+
+def regex(pattern: str) -> Matcher:
+    """Whether a text contains a match. Pydantic's engine is ripgrep's: unlike `re`, no pattern can make it hang."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    except SchemaError as error:
+        raise WorkspaceError(f'Invalid pattern: {str(error).splitlines()[-1].removeprefix("error: ")}') from None
+
+
+def check_length(pattern: str) -> None:
+    """Refuse a pattern that nobody would mean."""
+    if len(pattern) > MAX_PATTERN or '\0' in pattern:
+        raise WorkspaceError(f'A pattern has at most {MAX_PATTERN} characters, and no NUL.')
+
+
+def glob(pattern: str) -> Matcher:
+    """Whether a whole relative path matches."""
+    check_length(pattern)
+    return regex(f'^{_translate(pattern)}$')
+
+
+def escape(name: str) -> str:
+    """The glob that matches only this name."""
+    return re.sub(r'[\\*?\[\]{}]', r'\\\g<0>', name)
+
+
+def _translate(pattern: str) -> str:
+    pieces, depth = list[str](), 0
+    for found in _TOKEN.finditer(pattern):
+        token = found[0]
+        depth += token == '{'
+        if token in _WILDCARDS:
+            pieces.append(_WILDCARDS[token])
+        elif token[0] == '*' and found.end() == len(pattern) and pattern[: found.start()][-1:] in ('', '/'):
+            pieces.append('(?:[^/]+/)*[^/]+' if token == '**' else '[^/]+')  # `a/*` must not match the folder `a/`
+        elif token[0] == '*':
+            pieces.append('[^/]*')
+        elif depth and token in ',}':
+            pieces.append('|' if token == ',' else ')')
+            depth -= token == '}'
+        elif token[0] == '[' and len(token) > 2:
+            negated = token[1] in '!^'
+            members = ''.join(char if char == '-' else _literal(char) for char in token[1 + negated : -1])
+            pieces.append(f'[^{members}/]' if negated else f'[{members}]')
+        else:
+            pieces.append(_literal(token[-1]))
+    return ''.join(pieces)
+
+
+def _literal(char: str) -> str:
+    return char if char.isalnum() else f'\\x{{{ord(char):x}}}'
+
+
+def rebased(text: str, folder: str) -> list[str]:
+    """The rules of an ignore file in a folder, as the workspace's root would state them for paths in that folder."""
+    rules = list[str]()
+    for line in text.split('\n'):
+        line = line if line.endswith('\\ ') else line.rstrip()
+        sign, rule = ('!', line[1:]) if line.startswith('!') else ('', line)
+        if rule.strip('/') and not line.startswith('#'):
+            anchored = '/' in rule.rstrip('/')
+            rules.append(f'{sign}{escape(folder.rstrip("/"))}/{rule.lstrip("/")}' if anchored else line)
+    return rules
+
+
+class IgnoreRules:
+    """Rules in the format of `.gitignore`, on top of those of the folders above. The last that matches decides."""
+
+    def __init__(self, rules: Sequence[str], above: IgnoreRules | None = None) -> None:
+        self._groups: list[tuple[bool, Matcher]] = [
+            *reversed(_compile(tuple(rules))),
+            *(above._groups if above else ()),
+        ]
+
+    def hides(self, path: str) -> bool:
+        """Whether a path is ignored. A folder's ends in a slash."""
+        for ignore, matches in self._groups:
+            if matches(path):
+                return ignore
+        return False
+
+
+@functools.lru_cache(256)
+def _compile(rules: tuple[str, ...]) -> list[tuple[bool, Matcher]]:
+    groups = list[tuple[bool, Matcher]]()
+    for ignore, run in groupby(rules, lambda rule: not rule.startswith('!')):
+        patterns = [_rule_pattern(rule.removeprefix('!')) for rule in run]
+        try:
+            groups.append((ignore, regex('|'.join(patterns))))
+        except WorkspaceError:  # as in git, a broken rule does not spoil the others
+            for pattern in patterns:
+                with suppress(WorkspaceError):
+                    groups.append((ignore, regex(pattern)))
+    return groups
+
+
+def _rule_pattern(rule: str) -> str:
+    return f'{"^" if rule[0] == "/" else "/"}{_translate(rule.rstrip("/"))}{"/" if rule[-1] == "/" else "/?"}$'

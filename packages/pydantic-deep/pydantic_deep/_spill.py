@@ -1,0 +1,60 @@
+"""Keeps huge tool results out of the context."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import ToolReturnPart
+from pydantic_ai.models import ModelRequestContext
+
+from .filesystem import FilesystemToolset
+from .workspaces import Workspace
+
+FOLDER = '/.tool-results'
+MAX_RESULT = 50_000
+"""More than a page of `read_file`, which therefore is never moved itself."""
+PREVIEW = 1000
+
+
+@dataclass
+class SpillResults(AbstractCapability[Any]):
+    """Moves each huge result to a file just before the model would see it. Hooks and Code Mode get it whole."""
+
+    files: FilesystemToolset
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        messages = request_context.messages
+        for index in range(len(messages) - 1 if ctx.run_step else 0, len(messages)):
+            if (message := messages[index]).kind == 'request':
+                parts = [await self._short(ctx, p) if p.part_kind == 'tool-return' else p for p in message.parts]
+                if any(new is not old for new, old in zip(parts, message.parts, strict=True)):
+                    messages[index] = replace(message, parts=parts)
+        return request_context
+
+    async def _short(self, ctx: RunContext[Any], part: ToolReturnPart) -> ToolReturnPart:
+        if len(text := part.model_response_str(wrap_if_error=False)) <= MAX_RESULT:
+            return part
+        workspace = self.files.workspace(ctx)
+        try:
+            path = await asyncio.to_thread(_save, workspace, text.encode(errors='replace'))
+        except OSError:  # the result is not thrown away
+            return part
+        notice = (
+            f'The result has {len(text)} characters, so it was saved as {path}. Use read_file or grep on that.\n'
+            f'{text[:PREVIEW]}\n[...]\n{text[-PREVIEW:]}'
+        )
+        return replace(part, content=[notice, *part.files] if part.files else notice)
+
+
+def _save(workspace: Workspace, data: bytes) -> str:
+    path = f'{FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.txt'
+    workspace.write(f'{FOLDER}/.gitignore', b'*\n')
+    workspace.write(path, data)
+    return path

@@ -1,0 +1,128 @@
+"""Puts the toolsets together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+from typing_extensions import TypeVar
+
+from pydantic_ai import Agent, DeferredToolRequests, RunContext, Tool
+from pydantic_ai import capabilities as core
+from pydantic_ai.models import Model
+from pydantic_ai.output import OutputSpec
+from pydantic_ai.toolsets import AgentToolset
+
+from ._approvals import CheckNames, InterruptOn
+from ._spill import SpillResults
+from .deps import DeepAgentDeps
+from .filesystem import FilesystemToolset, WorkspaceSource
+from .skills import SkillsToolset
+from .subagents import SubAgentConfig, SubAgentToolset, with_general_purpose
+from .todos import TodoToolset
+
+DepsT = TypeVar('DepsT', bound=DeepAgentDeps, default=DeepAgentDeps)
+OutputT = TypeVar('OutputT', default=str)
+_Instruction: TypeAlias = str | Callable[[RunContext[DepsT]], Any] | Callable[[], Any]
+
+DEFAULT_MODEL = 'anthropic:claude-sonnet-5'
+INSTRUCTIONS = (
+    'Work on the task with your tools until it is done. Look before you change things, and check your changes. '
+    'Then say briefly what you did and what is left.'
+)
+_INHERITED = 'retries', 'tool_timeout', 'validation_context'
+
+
+def create_deep_agent(
+    model: Model | str | None = None,
+    *,
+    instructions: _Instruction[DepsT] | Sequence[_Instruction[DepsT]] | None = None,
+    workspace: WorkspaceSource | None = None,
+    tools: Sequence[Tool[DepsT] | Callable[..., Any]] | None = None,
+    toolsets: Sequence[AgentToolset[DepsT]] | None = None,
+    capabilities: Sequence[core.AbstractCapability[DepsT]] | None = None,
+    subagents: Sequence[SubAgentConfig] | None = None,
+    skill_directories: Sequence[str | PathLike[str]] | None = None,
+    interrupt_on: Mapping[str, bool] | None = None,
+    include_todo: bool = True,
+    include_filesystem: bool = True,
+    include_subagents: bool = True,
+    include_general_purpose_subagent: bool = True,
+    include_skills: bool = True,
+    web_search: bool = False,
+    web_fetch: bool = False,
+    compaction: core.Compaction[Any] | bool = True,
+    output_type: OutputSpec[OutputT] = str,
+    deps_type: type[DepsT] = DeepAgentDeps,
+    **agent_options: Any,
+) -> Agent[DepsT, OutputT | DeferredToolRequests]:
+    """An ordinary `Agent` with a todo list, file tools, sub-agents and skills.
+
+    Args:
+        model: By default, Anthropic's Claude Sonnet.
+        instructions: Texts or functions, added to the short built-in instructions.
+        workspace: Where files live and commands run, or a function that gives a run's. By default, `deps.files`.
+        tools: Your own tools. A sub-agent gets them unless it has `tools` of its own.
+        toolsets: Your own toolsets. A sub-agent gets them unless it has `toolsets` of its own.
+        capabilities: For the agent and for each sub-agent.
+        subagents: Kinds of sub-agent besides `general-purpose`.
+        skill_directories: Where to look for skills.
+        interrupt_on: Which tools need approval, by name, in sub-agents too. `{'execute': False}` lifts the approval
+            of commands outside a sandbox.
+        include_todo: Offer `write_todos`.
+        include_filesystem: Offer the file tools, and move huge results to files.
+        include_subagents: Offer `task`.
+        include_general_purpose_subagent: Offer the `general-purpose` sub-agent.
+        include_skills: Offer the tools that load skills.
+        web_search: Add the `WebSearch` capability.
+        web_fetch: Add the `WebFetch` capability.
+        compaction: How old turns are summarised, or `False` to keep them all.
+        output_type: What a run ends with, unless it pauses with `DeferredToolRequests`.
+        deps_type: Your subclass of `DeepAgentDeps`, for type checkers.
+        **agent_options: Further keywords of `Agent`. Here `retries` is 3 by default.
+    """
+    shared_toolsets: list[AgentToolset[Any]] = []
+    shared: list[core.AbstractCapability[Any]] = [InterruptOn(interrupt_on)] if interrupt_on else []
+    shared += capabilities or ()
+    if include_filesystem:
+        files = FilesystemToolset(workspace, approve_execute=(interrupt_on or {}).get('execute'))
+        shared_toolsets.append(files)
+        shared.append(SpillResults(files))
+    if include_skills:
+        shared_toolsets.append(SkillsToolset(skill_directories or ()))
+    if web_search:
+        shared.append(core.WebSearch())
+    if web_fetch:
+        shared.append(core.WebFetch())
+    if compaction:
+        shared.append(core.Compaction() if compaction is True else compaction)
+
+    options: dict[str, Any] = {'retries': 3, 'defer_model_check': not model, **agent_options}
+    own_toolsets: list[AgentToolset[Any]] = [TodoToolset()] if include_todo else []
+    delegates: list[Agent[Any, Any]] = []
+    configs = with_general_purpose(subagents or ()) if include_general_purpose_subagent else subagents
+    if include_subagents and configs:
+        delegation = SubAgentToolset(
+            [{'tools': tools or (), 'toolsets': toolsets or (), **config} for config in configs],
+            include_general_purpose=False,
+            toolsets=shared_toolsets,
+            capabilities=shared,
+            **{name: options[name] for name in _INHERITED if name in options},
+        )
+        own_toolsets.append(delegation)
+        delegates = delegation.agents
+    checks = [CheckNames(set(interrupt_on), delegates)] if interrupt_on else []
+
+    texts: Any = [INSTRUCTIONS, instructions]
+    outputs: Any = [options.pop('result_type', output_type), DeferredToolRequests]
+    return Agent(
+        model or DEFAULT_MODEL,
+        instructions=texts,
+        output_type=outputs,
+        deps_type=deps_type,
+        tools=tools or (),
+        toolsets=[*own_toolsets, *shared_toolsets, *(toolsets or ())],
+        capabilities=[*checks, *shared],
+        **options,
+    )

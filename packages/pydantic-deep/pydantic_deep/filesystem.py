@@ -1,0 +1,165 @@
+"""The tools that work on files and run commands."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, contextmanager
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import Field
+
+from pydantic_ai import RunContext
+from pydantic_ai.exceptions import ApprovalRequired, UserError
+from pydantic_ai.toolsets import FunctionToolset, ToolsetTool
+
+from . import _patterns
+from ._errors import told_to_model
+from ._text import MAX_EDITED, read_page, refuse_binary, replace, shown, take
+from .deps import DeepAgentDeps
+from .subagents import top_conversation
+from .workspaces import MemoryWorkspace, Workspace
+
+WorkspaceSource: TypeAlias = Workspace | Callable[[RunContext[Any]], Workspace]
+Count: TypeAlias = Annotated[int, Field(ge=0)]
+
+MAX_PATHS = 1000
+MAX_MATCHES = 200
+_MARKS = {'folder': '/', 'link': '@'}
+_writing = threading.Lock()  # agents that edit one file at once must not undo each other's changes
+
+
+class FilesystemToolset(FunctionToolset[Any]):
+    """`ls`, `read_file`, `write_file`, `edit_file`, `glob`, `grep`, and `execute` if the workspace runs commands.
+
+    Args:
+        workspace: A workspace, or a function that gives a run's whenever it is needed. By default, the files are
+            `DeepAgentDeps.files`. With other deps, the toolset keeps each conversation's files for as long as it lives.
+        approve_execute: Whether commands need approval. By default, those outside a sandbox do.
+        id: The toolset's id.
+    """
+
+    def __init__(
+        self, workspace: WorkspaceSource | None = None, *, approve_execute: bool | None = None, id: str | None = 'files'
+    ) -> None:
+        if not (workspace is None or isinstance(workspace, Workspace) or callable(workspace)):
+            raise UserError(f'`workspace` takes a workspace, such as `LocalWorkspace(folder)`, not {workspace!r}')
+        super().__init__([self.ls, self.read_file, self.glob, self.grep], id=id)
+        for tool in self.write_file, self.edit_file, self.execute:
+            self.add_function(tool, sequential=True)  # a model that writes and then reads means that order
+        self._workspace, self._approve_execute = workspace, approve_execute
+        self._conversations: dict[str, dict[str, str]] = {}
+
+    def workspace(self, ctx: RunContext[Any]) -> Workspace:
+        """The workspace of a run."""
+        if self._workspace is not None:
+            return self._workspace if isinstance(self._workspace, Workspace) else self._workspace(ctx)
+        if isinstance(ctx.deps, DeepAgentDeps):
+            return MemoryWorkspace(ctx.deps.files)
+        return MemoryWorkspace(self._conversations.setdefault(top_conversation(ctx), {}))
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        if self._workspace is None or not self.workspace(ctx).can_execute:
+            del tools['execute']
+        return tools
+
+    async def get_instructions(self, ctx: RunContext[Any]) -> Sequence[str] | None:
+        notes = '' if self._workspace is None else self.workspace(ctx).shell_notes
+        own = f'For the file tools, / is the root of your workspace. {notes}'.strip()
+        return [own, *(await super().get_instructions(ctx) or ())]
+
+    @contextmanager
+    def _at(self, ctx: RunContext[Any], path: str) -> Generator[tuple[Workspace, str]]:
+        workspace = self.workspace(ctx)
+        with told_to_model(path):
+            yield workspace, workspace.normalize(path)
+
+    def ls(self, ctx: RunContext[Any], path: str = '/') -> str:
+        """List a folder. Folders end in / and symbolic links in @."""
+        with self._at(ctx, path) as (workspace, path):
+            names = (name + _MARKS.get(kind, '') for name, kind in sorted(workspace.entries(path)))
+            return _listing(*take(names, MAX_PATHS), 'The folder is empty.')
+
+    def read_file(
+        self,
+        ctx: RunContext[Any],
+        path: str,
+        offset: Count = 0,
+        limit: Annotated[int, Field(ge=1)] = 2000,
+        column: Count = 0,
+    ) -> str:
+        """Read a text file. Each line is shown after its number and a tab.
+
+        Args:
+            offset: How many lines to skip.
+            limit: How many lines to read.
+            column: How many characters to skip in each line.
+        """
+        with self._at(ctx, path) as (workspace, path), workspace.open(path) as file:
+            return read_page(file, offset, limit, column)
+
+    def write_file(self, ctx: RunContext[Any], path: str, content: str) -> str:
+        """Create or overwrite a file. Missing folders are created."""
+        with self._at(ctx, path) as (workspace, path), _writing:
+            workspace.write(path, data := content.encode())
+            return f'Wrote {len(data)} bytes to {path}.'
+
+    def edit_file(
+        self, ctx: RunContext[Any], path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> str:
+        """Replace text in a file. `old_string` must match exactly, and only once unless `replace_all` is set."""
+        with self._at(ctx, path) as (workspace, path), _writing:
+            with workspace.open(path) as file:
+                refuse_binary(file)
+                data = file.read(MAX_EDITED + 1)
+            data, places = replace(data, old_string, new_string, replace_all)
+            workspace.write(path, data)
+            return f'Replaced {places} {"occurrence" if places == 1 else "occurrences"} in {path}.'
+
+    def glob(self, ctx: RunContext[Any], pattern: str, path: str = '/') -> str:
+        """Find files by a pattern relative to `path`, such as `**/*.py` or `src/*.{js,ts}`. Skips ignored files."""
+        # The folders that the pattern spells out are not searched for, so they may be ignored ones.
+        spelled = re.split(r'[*?\[{\\]', pattern, maxsplit=1)[0]
+        start, pattern = spelled[: spelled.rfind('/') + 1], pattern[spelled.rfind('/') + 1 :]
+        folder = start if start.startswith('/') and path == '/' else os.path.join(path, start.lstrip('/'))
+        with self._at(ctx, folder) as (workspace, folder):
+            matches, skipped = _patterns.glob(pattern), len(folder.rstrip('/')) + 1
+            files = workspace.walk(folder, None if '**' in pattern else pattern.count('/') + 1)
+            found = (file for file in files if matches(shown(file[skipped:])))
+            return _listing(*take(found, MAX_PATHS), 'No files match. Only `**/` looks into all subfolders.')
+
+    def grep(
+        self, ctx: RunContext[Any], pattern: str, path: str = '/', glob: str | None = None, ignore_case: bool = False
+    ) -> str:
+        """Find lines in a file or a folder. Skips ignored and binary files.
+
+        Args:
+            pattern: A regular expression, without look-around or back-references.
+            glob: Only files that match this, such as `*.py`.
+        """
+        pattern = f'(?i){pattern}' if ignore_case else pattern
+        with self._at(ctx, path) as (workspace, path), closing(workspace.search(pattern, path, glob)) as matches:
+            lines, more = take((f'{file}:{line}:{text}' for file, line, text in matches), MAX_MATCHES)
+        lines.sort(key=lambda line: line.partition(':')[0])  # ripgrep gives files as its threads finish them
+        return _listing(lines, more, 'No matches.')
+
+    async def execute(
+        self, ctx: RunContext[Any], command: str, timeout: Annotated[float, Field(gt=0, le=3600)] = 120
+    ) -> str:
+        """Run a shell command. Whatever it starts is killed when it ends, or after `timeout` seconds."""
+        workspace = self.workspace(ctx)
+        needs_approval = not workspace.sandboxed if self._approve_execute is None else self._approve_execute
+        if needs_approval and not ctx.tool_call_approved:
+            raise ApprovalRequired
+        with told_to_model(command):
+            result = await workspace.execute(command, timeout)
+        ending = f'Timed out after {timeout:g} seconds' if result.exit_code is None else f'Exit code {result.exit_code}'
+        return f'{result.output.rstrip()}\n[{ending}]'.lstrip('\n')
+
+
+def _listing(lines: list[str], more: bool, empty: str) -> str:
+    note = [f'[Only {len(lines)} are shown. Narrow the search to see the rest.]'] if more else []
+    return shown('\n'.join([*lines, *note])) or empty

@@ -1,0 +1,93 @@
+"""Handing tasks to agents that start with an empty history."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from typing_extensions import Required, TypedDict
+
+from pydantic_ai import Agent, RunContext, Tool
+from pydantic_ai.capabilities import SubAgents
+from pydantic_ai.exceptions import ToolFailed, UnexpectedModelBehavior, UserError
+from pydantic_ai.models import Model
+from pydantic_ai.toolsets import AgentToolset, WrapperToolset
+
+_TOP_CONVERSATION = 'pydantic_deep_conversation_id'
+
+
+class SubAgentConfig(TypedDict, total=False):
+    """A kind of sub-agent."""
+
+    name: Required[str]
+    description: Required[str]
+    """When to use it. The main agent reads this."""
+    instructions: Required[str]
+    model: Model | str
+    """By default, the model of the run that delegates, with that run's settings."""
+    tools: Sequence[Tool[Any] | Callable[..., Any]]
+    toolsets: Sequence[AgentToolset[Any]]
+
+
+GENERAL_PURPOSE: SubAgentConfig = {
+    'name': 'general-purpose',
+    'description': 'Takes any task.',
+    'instructions': 'Complete the task that another agent gives you. It sees only your last message: report in that.',
+}
+
+
+class SubAgentToolset(WrapperToolset[Any]):
+    """The `task` tool. Sub-agents share the run's deps, usage and limits, and their approvals reach its caller.
+
+    Args:
+        subagents: The kinds of sub-agent.
+        include_general_purpose: Add `general-purpose`, unless `subagents` has one of that name.
+        toolsets: Toolsets that each sub-agent gets besides its own.
+        **agent_options: Keywords for each sub-agent's `Agent`, such as `capabilities`.
+    """
+
+    def __init__(
+        self,
+        subagents: Sequence[SubAgentConfig] = (),
+        *,
+        include_general_purpose: bool = True,
+        toolsets: Sequence[AgentToolset[Any]] = (),
+        **agent_options: Any,
+    ) -> None:
+        self.agents: list[Agent[Any, Any]] = []
+        for config in with_general_purpose(subagents) if include_general_purpose else subagents:
+            if missing := {'name', 'description', 'instructions'} - config.keys():
+                raise UserError(f'The sub-agent {config.get("name", "")!r} lacks {sorted(missing)}')
+            options: dict[str, Any] = {**agent_options, **config, 'toolsets': [*toolsets, *config.get('toolsets', ())]}
+            self.agents.append(Agent(defer_model_check=True, **options))
+        delegation = _Delegation(self.agents, tool_name='task', parameter_names=('subagent_type', 'description'))
+        super().__init__(delegation.get_toolset())
+
+
+def with_general_purpose(subagents: Sequence[SubAgentConfig]) -> Sequence[SubAgentConfig]:
+    """The configurations, and `general-purpose` if it is not among them."""
+    named = any(config.get('name') == GENERAL_PURPOSE['name'] for config in subagents)
+    return subagents if named else [*subagents, GENERAL_PURPOSE]
+
+
+def top_conversation(ctx: RunContext[Any]) -> str:
+    """The conversation that a run belongs to, or for a sub-agent the one that it works for."""
+    return (ctx.metadata or {}).get(_TOP_CONVERSATION) or ctx.conversation_id or ''
+
+
+class _Delegation(SubAgents[Any]):
+    async def delegate(self, ctx: RunContext[Any], name: str, task: str) -> Any:
+        agent = self.agents[name]
+        try:
+            result = await agent.run(
+                task,
+                deps=ctx.deps,
+                model=None if agent.model else ctx.model,
+                model_settings=None if agent.model else ctx.model_settings,
+                usage=ctx.usage,
+                usage_limits=ctx.usage_limits,
+                metadata={**(ctx.metadata or {}), _TOP_CONVERSATION: top_conversation(ctx)},
+            )
+        except UnexpectedModelBehavior as error:  # one confused sub-agent should not end a long run
+            raise ToolFailed(f'The sub-agent gave up, and may have done part of the task: {error.message}') from error
+        return result.output

@@ -1,0 +1,171 @@
+"""Files in a folder of the host."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import stat
+import subprocess
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic_ai.exceptions import UserError
+
+from .. import _patterns
+from .._errors import WorkspaceError
+from .._text import shown
+from .base import MAX_MATCH, OUTSIDE, Entry, Match, Workspace, shorten
+
+SEARCH_SECONDS = 60
+_RIPGREP = (
+    '--no-config --no-messages --no-require-git --no-ignore-parent --no-ignore-global --no-ignore-exclude --hidden '
+    f'--glob=!.git --crlf --null --line-number --with-filename --max-columns={4 * MAX_MATCH} --max-columns-preview'
+).split()
+_FOUND = re.compile(r'\.(/.*?)\0(\d+):(.*)')
+_PLAIN_NAME = re.compile(r'(?:^|/)(\*?[\w.-]+(?:\*[\w.-]*|\{\w+(?:,\w+)*\})?)$')
+
+
+class DirectoryWorkspace(Workspace):
+    """A folder, in which `/src` means `<root>/src`. No path and no link leads out of it. It runs no commands."""
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).expanduser().resolve()
+        if os.open not in os.supports_dir_fd:
+            raise UserError(f'{type(self).__name__} needs a POSIX system, such as Linux, macOS or WSL')
+        if not self.root.is_dir():
+            raise UserError(f'There is no folder {str(root)!r}')
+
+    def _holds(self, path: Path) -> bool:
+        """Whether the agent can change what a path of the host leads to."""
+        return any(Path(os.path.realpath(step)).is_relative_to(self.root) for step in (path, *path.parents))
+
+    def _find_program(self, name: str) -> str | None:
+        """A program on the host's `PATH`, which may include folders of the workspace, such as `.venv/bin`."""
+        found = (shutil.which(name, path=folder) for folder in os.get_exec_path() if os.path.isabs(folder))
+        return next((os.path.realpath(path) for path in found if path and not self._holds(Path(path))), None)
+
+    def open(self, path: str) -> BinaryIO:
+        *folders, name = self._resolve(path) or ['.']
+        with self._enter(folders) as folder:
+            # Without O_NONBLOCK, opening a pipe would wait for a writer.
+            file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            _require_file(os.fstat(file))
+        except OSError:
+            os.close(file)
+            raise
+        return os.fdopen(file, 'rb')
+
+    def write(self, path: str, data: bytes) -> None:
+        *folders, name = self._resolve(path) or ['.']
+        with self._enter(folders, create=True) as folder:
+            old = None
+            with suppress(FileNotFoundError):
+                _require_file(old := os.stat(name, dir_fd=folder, follow_symlinks=False))
+                if not (old.st_mode & 0o222 and os.access(name, os.W_OK, dir_fd=folder)):
+                    raise WorkspaceError('The file is read-only.')
+            draft = f'.{os.urandom(8).hex()}.tmp'
+            file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666, dir_fd=folder)
+            try:
+                with os.fdopen(file, 'wb') as writer:
+                    writer.write(data)
+                    writer.flush()
+                    if old:
+                        with suppress(OSError):  # only root may give a file away
+                            os.fchown(file, old.st_uid, old.st_gid)
+                        os.fchmod(file, old.st_mode & 0o777)
+                        os.fsync(file)
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except BaseException:
+                os.unlink(draft, dir_fd=folder)
+                raise
+
+    def entries(self, path: str) -> Sequence[Entry]:
+        with self._enter(self._resolve(path)) as folder, os.scandir(folder) as held:
+            return [_entry(item) for item in held]
+
+    def _resolve(self, path: str) -> list[str]:
+        """The names that lead from the root to a path, with no link among them."""
+        root = str(self.root).rstrip('/') + '/'
+        try:
+            real = os.path.realpath(root + path) + '/'
+        except RecursionError:
+            raise WorkspaceError('Too many levels of symbolic links') from None
+        if not real.startswith(root):
+            raise WorkspaceError(OUTSIDE)
+        return [name for name in real[len(root) :].split('/') if name]
+
+    @contextmanager
+    def _enter(self, names: Sequence[str], create: bool = False) -> Generator[int]:
+        """Open a folder name by name, so that a link which a running command has just made is not followed."""
+        folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in names:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=folder)
+                folder, above = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder), folder
+                os.close(above)
+            yield folder
+        finally:
+            os.close(folder)
+
+    def search(self, pattern: str, path: str, glob: str | None = None) -> Generator[Match]:
+        program, real = self._find_program('rg'), '/' + '/'.join(self._resolve(path))
+        if program and os.path.isdir(f'{self.root}{real}'):
+            _patterns.check_length(pattern)
+            wanted = self._file_filter(real, glob)
+            try:
+                with closing(self._ripgrep(program, pattern, real, glob)) as matches:
+                    yield from (match for match in matches if wanted(match.path))
+                return
+            except subprocess.CalledProcessError:
+                pass  # the search below names the fault in the pattern, or knows syntax that an old ripgrep lacks
+        yield from super().search(pattern, path, glob)
+
+    def _ripgrep(self, program: str, pattern: str, folder: str, glob: str | None) -> Generator[Match]:
+        # ripgrep would read ignore files above the root too, so it reads none above the folder and is handed them.
+        arguments = [*_RIPGREP, '--ignore-file=/dev/stdin', f'--regexp={pattern}']
+        if name := _PLAIN_NAME.search(glob or ''):  # `--glob` would override the ignore files
+            arguments += [f'--type-add=wanted:{name[1]}', '--type=wanted']
+        command = self._search_command(program, [*arguments, f'.{folder}'])
+        rules = '\n'.join(self._rules_in(folder)).encode(errors='surrogateescape')
+        pipe, found, complained = subprocess.PIPE, False, False
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, cwd=self.root, env={}) as rg:
+            assert rg.stdin and rg.stdout
+            timer = threading.Timer(SEARCH_SECONDS, rg.kill)
+            timer.start()
+            try:
+                with suppress(BrokenPipeError), rg.stdin:
+                    rg.stdin.write(rules)
+                for line in rg.stdout:
+                    if parts := _FOUND.match(shown(line.decode(errors='surrogateescape'))):
+                        found = True
+                        yield Match(parts[1], int(parts[2]), shorten(parts[3]))
+                    else:
+                        complained = True
+                if rg.wait() < 0:
+                    raise WorkspaceError(f'The search took over {SEARCH_SECONDS} seconds. Search a smaller folder.')
+                if (complained or rg.returncode > 1) and not found:
+                    raise subprocess.CalledProcessError(rg.returncode, command)
+            finally:
+                timer.cancel()
+                rg.kill()
+
+    def _search_command(self, program: str, arguments: list[str]) -> list[str]:
+        return [program, *arguments]
+
+
+def _require_file(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise WorkspaceError('Is a directory' if stat.S_ISDIR(status.st_mode) else 'Not a regular file')
+
+
+def _entry(item: os.DirEntry[str]) -> Entry:
+    if item.is_symlink():
+        return Entry(item.name, 'link')
+    return Entry(item.name, 'file' if item.is_file() else 'folder' if item.is_dir() else 'other')
