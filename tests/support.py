@@ -16,7 +16,7 @@ API_KEY = 'sk-test-0123456789abcdef'
 
 @dataclass
 class Reply:
-    """An HTTP reply. `body` is JSON data or bytes; a list of `chunks` is streamed, and a callable among them is called."""
+    """An HTTP reply. `body` is JSON data or bytes. `chunks` are streamed, and a callable among them is called."""
 
     body: Any = b''
     status: int = 200
@@ -78,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """Plays its replies in order and repeats the last. A reply is a `Reply`, JSON data, or a function of the request."""
+    """Plays its replies in order and repeats the last. Each is a `Reply`, JSON data or a function of the request."""
 
     request_queue_size = 512
 

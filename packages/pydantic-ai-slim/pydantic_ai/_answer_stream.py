@@ -134,9 +134,9 @@ class AnswerStream(RunRecord, Generic[AgentDepsT, OutputDataT]):
             text += new
             if (value := await self._preview(text, None) if validated else text) is not NOTHING:
                 yield (last := value)
-        if (validated or not shown) and isinstance(final := self._final_output(), str):
-            if not shown or (not delta and final != last):
-                yield final
+        final = self._final_output()
+        if isinstance(final, str) and (not shown or (validated and not delta and final != last)):
+            yield final
 
     async def stream_output(self, *, debounce_by: float | None = 0.1) -> AsyncIterator[OutputDataT]:
         """The output as far as it is valid, and last of all the final output.

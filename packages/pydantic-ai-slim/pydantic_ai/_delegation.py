@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from ._deferred import DeferredToolRequests, DeferredToolResults
@@ -22,14 +23,24 @@ from .exceptions import CallPaused
 from .messages import AgentStreamEvent, DelegateEvent, ModelMessage, ModelMessagesTypeAdapter, ToolReturn
 
 if TYPE_CHECKING:
+    from .capabilities import AbstractCapability
     from .result import AgentRunResult
 
-Emit = Callable[[list[Any]], None]
 STATE_KEY = '__delegates__'
 
 
 class DelegatePaused(BaseException):
     """Unwinds a tool whose delegate has paused. Like a cancellation, it passes `except Exception`."""
+
+
+@dataclass
+class Parent:
+    """What a run offers to the runs that its tools start."""
+
+    meter: Meter | None = None
+    handed_down: Sequence[AbstractCapability[Any]] = ()
+    emit: Callable[[list[Any]], None] | None = None
+    """Where their events go, if anybody is listening."""
 
 
 class Delegate:
@@ -53,13 +64,13 @@ class Delegate:
     def forward(self, ctx: RunContext[Any], events: list[AgentStreamEvent]) -> None:
         """Pass events to the parent's stream. A sync tool's delegate calls this from another thread."""
         frame, name = self.frame, ctx.agent.name if ctx.agent else None
-        if frame.emit and frame.open:
+        if (emit := frame.parent.emit) and frame.open:
             origin: Json = {'agent_name': name, 'run_id': ctx.run_id, 'tool_call_id': frame.ctx.tool_call_id}
             tagged = [DelegateEvent(event=event, **origin) for event in events]
             if asyncio.get_running_loop() is frame.loop:
-                frame.emit(tagged)
+                emit(tagged)
             else:
-                frame.loop.call_soon_threadsafe(frame.emit, tagged)
+                frame.loop.call_soon_threadsafe(emit, tagged)
 
     def finish(self, ctx: RunContext[Any], result: AgentRunResult[Any] | None, output_call: str | None) -> None:
         """Note how the run ended."""
@@ -83,8 +94,8 @@ class Delegate:
 class Frame:
     """One tool call that is under way."""
 
-    def __init__(self, ctx: RunContext[Any], meter: Meter | None, emit: Emit | None) -> None:
-        self.ctx, self.meter, self.emit = ctx, meter, emit
+    def __init__(self, ctx: RunContext[Any], parent: Parent) -> None:
+        self.ctx, self.parent = ctx, parent
         self.loop = asyncio.get_running_loop()
         self.open = True
         self._delegates: list[Delegate] = []

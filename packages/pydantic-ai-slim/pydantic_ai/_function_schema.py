@@ -117,7 +117,7 @@ def describe(
     rest = next((p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL), None)
     by_position = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD) if rest else (Parameter.POSITIONAL_ONLY,)
     return FunctionSchema(
-        function=function,
+        function=cast(Any, function),
         description=description,
         json_schema=schema,
         validator=validator,

@@ -101,7 +101,7 @@ class OutputSchema:
         self.items = [item for item in items if item is not DeferredToolRequests]
         if not self.items:
             raise UserError('`output_type` needs at least one type besides DeferredToolRequests')
-        texts = [item for item in self.items if item is str or isinstance(item, TextOutput)]
+        texts: list[Any] = [item for item in self.items if item is str or isinstance(item, TextOutput)]
         structured = [item for item in self.items if item not in texts and item is not BinaryImage]
         if len(texts) > 1:
             raise UserError('`output_type` can hold only one `str` or TextOutput')
@@ -116,7 +116,8 @@ class OutputSchema:
         self.object_def: OutputObjectDefinition | None = None
         self.template: str | None = None
 
-        if marker := next((item for item in structured if isinstance(item, (NativeOutput, PromptedOutput))), None):
+        markers: list[Any] = [item for item in structured if isinstance(item, (NativeOutput, PromptedOutput))]
+        if marker := next(iter(markers), None):
             if len(structured) > 1 or texts:
                 raise UserError(f'{type(marker).__name__} must be the only output type. Put the others inside it.')
             self._expect_json(marker)
@@ -127,7 +128,8 @@ class OutputSchema:
         outputs = list(flatten(marker.outputs))
         if DeferredToolRequests in outputs:
             raise UserError(f'Put DeferredToolRequests beside {type(marker).__name__} in a list, not inside it')
-        self.mode, self.template = 'native' if isinstance(marker, NativeOutput) else 'prompted', marker.template
+        self.template = marker.template
+        self.mode = 'native' if type(marker) is NativeOutput else 'prompted'
         self._describe_objects([_choice(output) for output in outputs])
         assert self.object_def is not None
         self.object_def.name = marker.name or self.object_def.name
@@ -187,7 +189,7 @@ class OutputSchema:
             inner = getattr(item, 'outputs', None) or getattr(item, 'output_function', None)
             outputs[:0] = flatten(item.output if isinstance(item, ToolOutput) else inner or item)  # pyright: ignore[reportUnknownMemberType]
         results = [_result_type(output) for output in outputs]
-        return TypeAdapter[Any](Union[tuple(results)]).json_schema(mode='serialization')  # noqa: UP007
+        return TypeAdapter[Any](cast(Any, Union)[tuple(results)]).json_schema(mode='serialization')
 
 
 def _result_type(output: Any) -> Any:

@@ -59,7 +59,7 @@ class PartialReader:
                 if settled is NOTHING:  # required fields come after the list, or an item is wrong
                     self._open_is_valid = False
                     if closed:
-                        self._lists, self._open = set(), None
+                        self._lists, self._open = set[str](), None
                     return NOTHING
                 self._items[self._open] += _field(settled, self._open)
                 _field(settled, self._open).clear()

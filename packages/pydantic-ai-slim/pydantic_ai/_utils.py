@@ -51,14 +51,14 @@ class BriefRepr:
 
 
 def _is_default(value: Any, field: dataclasses.Field[Any]) -> bool:
-    if field.default_factory in (dict, list):
-        return not value
+    if field.default_factory is not dataclasses.MISSING:
+        return isinstance(value, (dict, list)) and not value
     return type(value) is type(field.default) and value == field.default
 
 
 async def resolve(value: T | Awaitable[T]) -> T:
     """The result of a callback that may be sync or async."""
-    return await value if inspect.isawaitable(value) else value
+    return cast(T, await value if inspect.isawaitable(value) else value)
 
 
 def is_async(function: Any) -> bool:

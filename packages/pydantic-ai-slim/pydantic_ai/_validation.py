@@ -16,8 +16,8 @@ Partial = bool | Literal['trailing-strings']
 
 ANY_OBJECT = SchemaValidator(core_schema.dict_schema(core_schema.str_schema()))
 _WANTS_STRUCTURE = {
-    f'{name}_type' for name in 'list tuple set frozen_set dict model model_attributes dataclass'.split()
-}  # noqa: SIM905
+    f'{name}_type' for name in ['list', 'tuple', 'set', 'frozen_set', 'dict', 'model', 'model_attributes', 'dataclass']
+}
 
 
 class Validator(Protocol):
@@ -50,7 +50,7 @@ def is_record(annotation: Any) -> bool:
         return False
     if hasattr(cls, '__pydantic_root_model__'):
         return not cast(Any, cls).__pydantic_root_model__
-    return dataclasses.is_dataclass(cls) or is_typeddict(cls)
+    return dataclasses.is_dataclass(cls) or is_typeddict(cast(Any, cls))
 
 
 def validate(validator: Validator, data: str | Json | None, context: Any = None) -> Any:

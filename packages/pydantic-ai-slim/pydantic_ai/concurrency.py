@@ -8,9 +8,10 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ._threads import PerLoop
 from .exceptions import ConcurrencyLimitExceeded, UserError
 
-__all__ = ['AnyConcurrencyLimit', 'ConcurrencyLimit', 'ConcurrencyLimiter']
+__all__ = ['AnyConcurrencyLimit', 'ConcurrencyLimit', 'ConcurrencyLimiter', 'PerLoop']
 
 
 @dataclass

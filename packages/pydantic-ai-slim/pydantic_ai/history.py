@@ -26,7 +26,19 @@ from .messages import (
 )
 from .messages._stored import restore, store
 
-__all__ = ['PENDING_KEY', 'load_history', 'open_calls', 'pending_requests', 'sendable']
+__all__ = [
+    'PENDING_KEY',
+    'Pending',
+    'interrupted',
+    'is_result',
+    'last_exchange',
+    'read_pending',
+    'write_pending',
+    'load_history',
+    'open_calls',
+    'pending_requests',
+    'sendable',
+]
 
 PENDING_KEY = 'pydantic_ai_pending'
 """The key, in the metadata of a paused run's last message, of what is needed to resume it."""
@@ -178,7 +190,7 @@ def sendable(messages: list[ModelMessage], source: Sequence[ModelMessage] = ()) 
     for response, requests in _exchanges(_with_calls(messages, source) if source else messages):
         if response and response.state == 'interrupted':
             texts = [part for part in response.parts if part.part_kind == 'text']
-            response = evolve(response, parts=texts) if texts and requests else None
+            response = evolve(response, parts=texts) if texts and any(r.parts for r in requests) else None
         ids = [part.tool_call_id for part in response.parts if part.part_kind == 'tool-call'] if response else []
         parts = requests[0].parts if len(requests) == 1 else None
         if parts and ids == [p.tool_call_id for p in parts if is_result(p)] and len(ids) == len(set(ids)):

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Literal, TypeAlias
 
 from pydantic_core import core_schema
-from typing_extensions import TypeAliasType, TypeVar
+from typing_extensions import TypeAliasType, TypeForm, TypeVar
 
 from ._json import Json
 from ._run_context import RunContext
@@ -32,7 +32,7 @@ OutputMode: TypeAlias = Literal['text', 'tool', 'native', 'prompted', 'image', '
 """`'auto'` leaves the choice among tool, native and prompted to the model's profile."""
 
 TypeOrFunction = TypeAliasType(
-    'TypeOrFunction', type[T_co] | Callable[..., Awaitable[T_co] | T_co], type_params=(T_co,)
+    'TypeOrFunction', type[T_co] | Callable[..., Awaitable[T_co] | T_co] | TypeForm[T_co], type_params=(T_co,)
 )
 
 
@@ -92,12 +92,12 @@ class TextOutput(Generic[OutputDataT]):
     )
 
 
-OutputSpec = TypeAliasType(
-    'OutputSpec',
-    'TypeOrFunction[T_co] | ToolOutput[T_co] | NativeOutput[T_co] | PromptedOutput[T_co] | TextOutput[T_co]'
-    '| Sequence[OutputSpec[T_co]]',
+_Alternative = TypeAliasType(
+    '_Alternative',
+    TypeOrFunction[T_co] | ToolOutput[T_co] | NativeOutput[T_co] | PromptedOutput[T_co] | TextOutput[T_co],
     type_params=(T_co,),
 )
+OutputSpec = TypeAliasType('OutputSpec', _Alternative[T_co] | Sequence['OutputSpec[T_co]'], type_params=(T_co,))
 """Anything that `output_type` accepts."""
 
 

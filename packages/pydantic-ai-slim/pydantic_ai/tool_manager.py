@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, TypeAlias, get_args
 from pydantic import ValidationError
 
 from ._deferred import DeferredToolRequests, DeferredToolResults, Resumption
-from ._delegation import Emit, Frame
+from ._delegation import Frame, Parent
 from ._json import Json
 from ._meter import Meter
 from ._output_runner import OutputRunner, OutputTool
@@ -38,7 +38,7 @@ from .tools import ToolDefinition
 from .toolsets import AbstractToolset, ToolsetTool
 from .toolsets._routing import name_clash, with_definitions
 
-__all__ = ['ParallelExecutionMode', 'ToolManager', 'ValidatedToolCall']
+__all__ = ['Meter', 'ParallelExecutionMode', 'Parent', 'ToolManager', 'ValidatedToolCall']
 
 ParallelExecutionMode: TypeAlias = Literal['parallel', 'sequential', 'parallel_ordered_events']
 _mode = ContextVar[ParallelExecutionMode]('parallel_execution_mode', default='parallel')
@@ -76,9 +76,7 @@ class ToolManager(Generic[AgentDepsT]):
     succeeded_tools: set[str] = field(default_factory=set[str])
     default_timeout: float | None = None
     output: OutputRunner | None = None
-    meter: Meter | None = None
-    emit: Emit | None = None
-    """Where the events of delegates go, if anybody is listening."""
+    parent: Parent = field(default_factory=Parent)
 
     def __post_init__(self) -> None:
         self._hooks = self.root_capability.hook_names() if self.root_capability else frozenset[str]()
@@ -254,8 +252,8 @@ class ToolManager(Generic[AgentDepsT]):
 
     async def _counted_call(self, validated: ValidatedToolCall[AgentDepsT], definition: ToolDefinition) -> Any:
         call, args, succeeded = validated.call, validated.validated_args, False
-        if self.meter:
-            self.meter.begin_call()
+        if meter := self.parent.meter:
+            meter.begin_call()
         try:
             if self.root_capability is None or self._hooks.isdisjoint(TOOL_EXECUTE.hooks):
                 result = await self._call(validated, args)
@@ -268,14 +266,14 @@ class ToolManager(Generic[AgentDepsT]):
             self.succeeded_tools.add(call.tool_name)
             return result
         finally:
-            if self.meter:
-                self.meter.end_call(succeeded)
+            if meter:
+                meter.end_call(succeeded)
 
     def _call(self, validated: ValidatedToolCall[AgentDepsT], args: Any) -> Awaitable[Any]:
         tool, ctx = validated.tool, validated.ctx
         assert tool is not None
         toolset = tool.toolset if isinstance(tool, OutputTool) else self.toolset
-        work = Frame(ctx, self.meter, self.emit).run(toolset.call_tool(validated.call.tool_name, args, ctx, tool))
+        work = Frame(ctx, self.parent).run(toolset.call_tool(validated.call.tool_name, args, ctx, tool))
         seconds = tool.tool_def.timeout or (None if isinstance(tool, OutputTool) else self.default_timeout)
         return within(seconds, work, ModelRetry(f'Timed out after {seconds} seconds.')) if seconds else work
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, Generic, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, TypeAlias
 
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import ParamSpec, TypedDict
@@ -18,6 +18,9 @@ from ._json import Json
 from ._run_context import AgentDepsT, RunContext
 from ._utils import BriefRepr, evolve, resolve
 from ._validation import ANY_OBJECT, GenerateToolJsonSchema
+
+if TYPE_CHECKING:
+    from .function_signature import FunctionSignature
 
 __all__ = [
     'AgentDepsT',
@@ -72,6 +75,22 @@ class ToolDefinition(BriefRepr):
     def defer(self) -> bool:
         """Whether its calls pause the run."""
         return self.kind in ('external', 'unapproved')
+
+    @property
+    def function_signature(self) -> FunctionSignature:
+        """The tool as a Python function."""
+        from .function_signature import FunctionSignature
+
+        return FunctionSignature.from_schema(
+            name=self.name,
+            description=self.description,
+            parameters_schema=self.parameters_json_schema,
+            return_schema=self.return_schema,
+        )
+
+    def render_signature(self, body: str, **kwargs: Any) -> str:
+        """The source of `function_signature` with this body."""
+        return self.function_signature.render(body, **kwargs)
 
     def editable(self) -> ToolDefinition:
         """A copy that a `prepare` function may change in place without affecting other runs."""
@@ -202,14 +221,16 @@ class Tool(Generic[AgentDepsT]):
     def tool_def(self) -> ToolDefinition:
         """The definition before `prepare`. It is the same object until an attribute of the tool changes."""
         attributes, schema = vars(self), self.function_schema
-        if attributes['_definition'] is None:
+        # `dangerous` is set on the function after the decorator has registered it.
+        kind = 'unapproved' if self.requires_approval or getattr(self.function, 'dangerous', None) else 'function'
+        if attributes['_definition'] is None or attributes['_definition'].kind != kind:
             attributes['_definition'] = ToolDefinition(
                 name=self.name,
                 description=self.description,
                 parameters_json_schema=schema.json_schema,
                 strict=self.strict,
                 sequential=self.sequential,
-                kind='unapproved' if self.requires_approval else 'function',
+                kind=kind,
                 metadata=self.metadata,
                 timeout=self.timeout,
                 return_schema=schema.return_schema,

@@ -58,10 +58,13 @@ def _check_finish(response: ModelResponse) -> None:
         raise ContentFilterError(f'The response was refused or filtered: {response.provider_details or response.text}')
     if reason == 'error' and response.parts:
         raise UnexpectedModelBehavior(f'The provider ended the response with an error: {response.provider_details}')
+    if reason == 'length' and isinstance(last, ToolCallPart) and not _is_whole(last.args):
+        raise IncompleteToolCall(_TOKEN_LIMIT.format(f'in the middle of a call to {last.tool_name!r}'))
+
+
+def _is_whole(args: Any) -> bool:
     # Arguments that arrive as a dict may have been closed by the provider wherever they were cut.
-    if reason == 'length' and isinstance(last, ToolCallPart):
-        if not isinstance(last.args, str) or as_object(last.args) is None:
-            raise IncompleteToolCall(_TOKEN_LIMIT.format(f'in the middle of a call to {last.tool_name!r}'))
+    return isinstance(args, str) and as_object(args) is not None
 
 
 async def _output(run: Run, response: ModelResponse) -> Any:

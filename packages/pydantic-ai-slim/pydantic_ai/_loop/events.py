@@ -26,7 +26,7 @@ class Events:
         """Where a view reads."""
         self.view_shows_delegates = True
         self._inner: Feed | None = None
-        self._upward = bool(run.delegate and run.delegate.frame.emit)
+        self._upward = bool(run.delegate and run.delegate.frame.parent.emit)
 
     @property
     def wanted(self) -> bool:

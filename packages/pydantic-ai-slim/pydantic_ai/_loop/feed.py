@@ -30,7 +30,8 @@ class Feed:
     def push(self, items: Iterable[Any]) -> None:
         """Add items without waiting."""
         self.items.extend(items)
-        self._wake()
+        if self.items:
+            self._wake()
 
     async def flush(self) -> None:
         """Wait until the reader has dealt with everything and asks for more."""

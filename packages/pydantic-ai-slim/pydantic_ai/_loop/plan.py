@@ -41,6 +41,8 @@ class Plan:
     system_prompts: Sequence[SystemPrompt]
     toolsets: Sequence[AbstractToolset[Any]]
     capabilities: Sequence[AbstractCapability[Any]]
+    defaults: Sequence[AbstractCapability[Any]]
+    """Capabilities to add unless the run has one of their class."""
     agent_settings: AgentModelSettings[Any] | None
     run_settings: AgentModelSettings[Any] | None
     metadata: Sequence[Any]

@@ -96,6 +96,8 @@ class _Exchange:
             model_settings=run.ctx.model_settings and run.ctx.model_settings.copy(),
             model_request_parameters=parameters,
         )
+        if run.needs_mending and context.messages[-1].kind == 'request':  # it may now be an older one
+            context.messages[-1] = evolve(context.messages[-1], instructions=self._instructions)
         if not hooked:
             return await self._send(context)
         self._offered = list(context.messages)
@@ -134,6 +136,8 @@ class _Exchange:
 
     async def _send(self, context: ModelRequestContext) -> ModelResponse:
         run, model, response = self._run, context.model, None
+        if 'wrap_model' in run.hooks:
+            model = run.capability.wrap_model(run.ctx, model)
         arguments = context.messages, context.model_settings, context.model_request_parameters
         run.meter.begin_request()
         run.stream = None
@@ -146,6 +150,7 @@ class _Exchange:
                 response = self._with_own_ids(await model.request(*arguments))
         finally:
             run.meter.end_request(response or (run.stream and run.stream.get()))
+        assert response is not None
         self.received = response
         return response
 

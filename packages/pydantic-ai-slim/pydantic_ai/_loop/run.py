@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from .._deferred import DeferredToolRequests
-from .._delegation import DelegatePaused, current_frame
+from .._delegation import DelegatePaused, Parent, current_frame
 from .._instructions import Instructions
 from .._meter import Meter
 from .._output_runner import OutputRunner
@@ -47,7 +47,7 @@ class Run:
         self.plan, self.ctx = plan, plan.ctx
         frame = current_frame.get()
         frame = frame if frame and frame.open else None
-        self.meter = Meter(plan.usage, self.ctx.usage_limits, frame and frame.meter)
+        self.meter = Meter(plan.usage, self.ctx.usage_limits, frame and frame.parent.meter)
         self.ctx.usage = self.meter.usage
         if waiting := captured.get():
             waiting[0][:] = self.ctx.messages
@@ -94,18 +94,33 @@ class Run:
         if self.delegate and self.delegate.requests and not self.plan.output.allows_deferred:
             self.delegate.unwound = True
             raise DelegatePaused
+        assert result is not None
         return result
 
     async def _execute(self) -> AgentRunResult[Any]:
         plan, ctx = self.plan, self.ctx
         ctx.validation_context = _given(plan.validation_context, ctx)
         self._describe(ctx)
+        plan.capabilities = self._with_inherited(plan.capabilities)
         if plan.capabilities:
             self.capability = await CombinedCapability(plan.capabilities).for_run(ctx)
             self.hooks = self.capability.hook_names()
         if self.hooks.isdisjoint(RUN.hooks):
             return await self._loop()
         return await RUN.run(self.capability, ctx, self._loop)
+
+    def _with_inherited(self, own: Sequence[AbstractCapability[Any]]) -> Sequence[AbstractCapability[Any]]:
+        """The run's capabilities, after those that its parent, or the whole program, hands down."""
+        handed = [*(self.delegate.frame.parent.handed_down if self.delegate else ()), *self.plan.defaults]
+        found: list[AbstractCapability[Any]] = []
+        for capability in own:
+            capability.apply(found.append)
+        inherited: list[AbstractCapability[Any]] = []
+        for capability in handed:
+            if not any(isinstance(other, type(capability)) for other in (*found, *inherited)):
+                inherited.append(capability)
+        self._handed_down = [capability for capability in (*inherited, *found) if capability.reaches_delegates]
+        return [*inherited, *own]
 
     async def _loop(self) -> AgentRunResult[Any]:
         toolset = await self._assemble()
@@ -144,14 +159,14 @@ class Run:
         """Put the agent's contributions and the capabilities' together."""
         plan, capability = self.plan, self.capability
         toolsets, self.instructions = plan.toolsets, plan.instructions
-        self.settings = [plan.agent_settings, plan.run_settings]
+        settings = [plan.agent_settings, plan.run_settings]
         self.native_tools = capability.get_native_tools()
         if plan.capabilities:
             self.instructions = Instructions(plan.instructions, capability.get_instructions())
-            self.settings.insert(1, capability.get_model_settings())
+            settings.insert(1, capability.get_model_settings())
             if (extra := capability.get_toolset()) is not None:
                 toolsets = [*toolsets, as_toolset(extra)]
-        self.settings = [layer for layer in self.settings if layer]
+        self.settings = [layer for layer in settings if layer]
         toolset = toolsets[0] if len(toolsets) == 1 else CombinedToolset(toolsets)
         toolset = await (capability.get_wrapper_toolset(toolset) or toolset).for_run(self.ctx)
         self.output = OutputRunner(plan.output, plan.validators, capability, plan.output_retries)
@@ -161,7 +176,7 @@ class Run:
             default_max_retries=plan.tool_retries,
             default_timeout=plan.tool_timeout,
             output=self.output,
-            meter=self.meter,
+            parent=Parent(self.meter, self._handed_down),
         )
         return toolset
 

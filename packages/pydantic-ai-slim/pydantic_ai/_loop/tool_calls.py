@@ -53,8 +53,8 @@ class ToolCalls:
 
     async def handle(self, prompt: Sequence[ModelRequestPart]) -> NodeResult:
         """Deal with the calls. With a new prompt, only those that were answered run, and the rest are closed."""
-        run, manager, self._prompt = self._run, self._run.manager, prompt
-        manager.emit = run.events.emit if run.events.wanted_from_delegates else None
+        run, self._prompt = self._run, prompt
+        run.manager.parent.emit = run.events.emit if run.events.wanted_from_delegates else None
         functions = self.calls
         if run.output.schema.tools and not prompt:
             self._outputs = [call for call in self.calls if self._kind(call) == 'output']

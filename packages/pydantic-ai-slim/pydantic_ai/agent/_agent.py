@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, overload
 
 from typing_extensions import Self, Unpack
@@ -37,10 +38,12 @@ from ._run_methods import Prompt, RunMethods
 
 if TYPE_CHECKING:
     from ..concurrency import ConcurrencyLimit, ConcurrencyLimiter
+    from ..models.instrumented import InstrumentationSettings
 
 F = TypeVar('F', bound=Callable[..., Any])
 
 _overrides = ContextVar['dict[Agent[Any, Any], dict[str, Any]] | None']('overrides', default=None)
+_for_all_agents: list[AbstractCapability[Any]] = []
 
 
 class _OwnTools(FunctionToolset[Any]):
@@ -55,6 +58,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
     Args:
         model: A `Model`, or a string such as `'openai:gpt-5.2'`. It can also be given to each run.
         output_type: What a run ends with: a type, a function, a marker such as `NativeOutput`, or a list of those.
+            The default is `str`.
         instructions: Texts or functions, sent with every request and not carried over from a history.
         system_prompt: Texts that open the history and stay in it.
         deps_type: The type of `ctx.deps`, for type checkers.
@@ -80,10 +84,10 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         self,
         model: Model | str | None = None,
         *,
-        output_type: OutputSpec[OutputDataT] = str,
+        output_type: OutputSpec[OutputDataT] = ...,  # pyright: ignore[reportArgumentType]
         instructions: AgentInstructions[AgentDepsT] = None,
         system_prompt: str | Sequence[str] = (),
-        deps_type: type[AgentDepsT] = type(None),
+        deps_type: type[AgentDepsT] = NoneType,
         name: str | None = None,
         description: str | None = None,
         model_settings: AgentModelSettings[AgentDepsT] | None = None,
@@ -98,9 +102,11 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         max_concurrency: int | ConcurrencyLimit | ConcurrencyLimiter | None = None,
         capabilities: Sequence[AbstractCapability[AgentDepsT]] | None = None,
         event_stream_handler: EventStreamHandler[AgentDepsT] | None = None,
-        result_type: OutputSpec[OutputDataT] | None = None,
+        result_type: OutputSpec[OutputDataT] = ...,  # pyright: ignore[reportArgumentType]
     ) -> None:
-        if result_type is not None and output_type is not str:
+        # Type checkers infer the output from a default, unless that is `...`.
+        named: list[Any] = [given for given in cast(Any, (output_type, result_type)) if given is not ...]
+        if len(named) > 1:
             raise UserError('`result_type` is another name for `output_type`. Give only one.')
         if end_strategy not in get_args(EndStrategy):
             raise UserError(f'`end_strategy` must be one of {get_args(EndStrategy)}, not {end_strategy!r}')
@@ -109,7 +115,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         self.end_strategy: EndStrategy = end_strategy
         self.event_stream_handler = event_stream_handler
         self._name, self._name_sought = name, False
-        self._output_type: Any = output_type if result_type is None else result_type
+        self._output_type: Any = named[0] if named else str
         self._output = OutputSchema(self._output_type)
         self._validators: list[OutputStep] = []
         self._instructions = Instructions(instructions)
@@ -224,6 +230,15 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         return (_overrides.get() or {}).get(self, {})
 
     @staticmethod
+    def instrument_all(instrument: InstrumentationSettings | bool = True) -> None:
+        """Trace every run that has no `Instrumentation` of its own, or with `False` stop doing so."""
+        _for_all_agents.clear()
+        if instrument:
+            from ..capabilities.instrumentation import Instrumentation
+
+            _for_all_agents.append(Instrumentation() if instrument is True else Instrumentation(instrument))
+
+    @staticmethod
     def using_thread_executor(executor: Executor) -> AbstractContextManager[None]:
         """Run the sync tools of every agent on this executor, for the runs that start in this block."""
         return setting(chosen_executor, executor)
@@ -261,7 +276,8 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         instructions, more = layers('instructions', self._instructions)
         if more or not isinstance(instructions, Instructions):
             instructions = Instructions(instructions, more)
-        toolsets = [*self.toolsets, *map(as_toolset, layers('toolsets', None)[1] or ())]
+        more_toolsets: Sequence[AgentToolset[AgentDepsT]] = layers('toolsets', None)[1] or ()
+        toolsets = [*self.toolsets, *(as_toolset(toolset) for toolset in more_toolsets)]
         retries: AgentRetries = {**self._retries, **as_retries(overrides.get('retries', options.get('retries')))}
         agent_settings, run_settings = layers('model_settings', self.model_settings)
         ctx = RunContext[Any](
@@ -284,7 +300,8 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
             instructions=instructions,
             system_prompts=self._system_prompts,
             toolsets=toolsets,
-            capabilities=[*self._everywhere(), *self._capabilities, *(options.get('capabilities') or ())],
+            capabilities=[*self._capabilities, *(options.get('capabilities') or ())],
+            defaults=_for_all_agents,
             agent_settings=agent_settings,
             run_settings=run_settings,
             metadata=list(filter(None, layers('metadata', self._metadata))),

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from typing_extensions import Self
 
 if TYPE_CHECKING:
+    from mcp.server import MCPServer
+
     from ..capabilities import AbstractCapability
+    from ..models import Model
     from .spec import AgentSpec
 
 
 class FrontEnds:
-    """Making an agent from a spec."""
+    """Making an agent from a spec, and serving it."""
 
     @classmethod
     def from_spec(
@@ -39,6 +42,14 @@ class FrontEnds:
 
         return cls.from_spec(AgentSpec.from_file(path, fmt), **arguments)
 
-    def _everywhere(self) -> Sequence[AbstractCapability[Any]]:
-        """Capabilities that every agent has."""
-        return ()
+    def to_mcp(self, **options: Any) -> MCPServer:
+        """An MCP server with this agent as a tool. The options are those of `pydantic_ai.mcp.agent_to_mcp`."""
+        from ..mcp import agent_to_mcp
+
+        return agent_to_mcp(cast(Any, self), **options)
+
+    def set_mcp_sampling_model(self, model: Model | str | None = None) -> None:
+        """Let the agent's MCP servers ask this model, or the agent's own, for completions."""
+        from ..mcp import set_sampling_model
+
+        set_sampling_model(cast(Any, self), model)

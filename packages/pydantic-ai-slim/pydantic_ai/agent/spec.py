@@ -154,7 +154,7 @@ def _load_yaml(text: str | bytes) -> Any:
     class Loader(yaml.SafeLoader):
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             _unique([(str(key.value), None) for key, _ in node.value if key.value != '<<'])
-            return cast(Any, super()).construct_mapping(node, deep)
+            return yaml.SafeLoader.construct_mapping(self, node, deep)
 
     try:
         return yaml.load(text, Loader)

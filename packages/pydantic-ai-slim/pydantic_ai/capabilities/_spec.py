@@ -15,7 +15,17 @@ from .._json import Json
 from ..exceptions import UserError
 from .abstract import AbstractCapability
 
-BUILT_IN = ('Capability', 'ImageGeneration', 'PrefixTools', 'Thinking', 'Toolset', 'WebFetch', 'WebSearch', 'XSearch')
+BUILT_IN = (
+    'Capability',
+    'ImageGeneration',
+    'MCP',
+    'PrefixTools',
+    'Thinking',
+    'Toolset',
+    'WebFetch',
+    'WebSearch',
+    'XSearch',
+)
 custom_types = ContextVar[Sequence[type[AbstractCapability[Any]]]]('custom_types', default=())
 
 
@@ -81,7 +91,9 @@ def _hints(function: Any) -> Json:
 def _checked(key: str, value: Any, hint: Any) -> Any:
     """The value as its parameter's type, such as a date from its text."""
     try:
-        return TypeAdapter[Any](list[hint], config=ConfigDict(arbitrary_types_allowed=True)).validate_python([value])[0]
+        return TypeAdapter[Any](cast(Any, list)[hint], config=ConfigDict(arbitrary_types_allowed=True)).validate_python(
+            [value]
+        )[0]
     except PydanticUserError:
         return value
     except ValidationError as error:

@@ -69,5 +69,5 @@ OUTPUT_PROCESS = Stage('output_process', 'output', 'output')
 STAGES = (RUN, NODE, MODEL_REQUEST, TOOL_VALIDATE, TOOL_EXECUTE, OUTPUT_VALIDATE, OUTPUT_PROCESS)
 HOOKS = frozenset[str]().union(
     *(stage.hooks for stage in STAGES),
-    ('prepare_tools', 'prepare_output_tools', 'handle_deferred_tool_calls', 'wrap_run_event_stream'),
+    ('prepare_tools', 'prepare_output_tools', 'handle_deferred_tool_calls', 'wrap_run_event_stream', 'wrap_model'),
 )

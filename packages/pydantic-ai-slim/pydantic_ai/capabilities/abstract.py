@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias
 
 from .._instructions import AgentInstructions
 from .._json import Json
 from .._run_context import AgentDepsT, RunContext
 from ..messages import AgentStreamEvent, ModelResponse, ToolCallPart
-from ..models import ModelRequestContext
+from ..models import Model, ModelRequestContext
 from ..native_tools import AbstractNativeTool
 from ..output import OutputContext
 from ..settings import ModelSettings
@@ -36,6 +36,12 @@ class AbstractCapability(Generic[AgentDepsT]):
     Around each stage the order is `before_`, `wrap_`, `on_..._error` if it failed, and `after_`. Of several
     capabilities, the first is the outermost. A hook that nobody overrides costs nothing.
     """
+
+    position: ClassVar[Literal['outermost', 'innermost'] | None] = None
+    """Where it stands among a run's capabilities, wherever it was listed."""
+
+    reaches_delegates: ClassVar[bool] = False
+    """Whether the runs that this run's tools start get it too, unless they have one of its class."""
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -84,6 +90,10 @@ class AbstractCapability(Generic[AgentDepsT]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[AgentDepsT]) -> AbstractToolset[AgentDepsT] | None:
         """A toolset to use in place of the one that holds all the run's function tools."""
         return None
+
+    def wrap_model(self, ctx: RunContext[AgentDepsT], model: Model) -> Model:
+        """The model to send one request through. It sees the request as all other hooks have left it."""
+        return model
 
     def wrap_run_event_stream(
         self, ctx: RunContext[AgentDepsT], *, stream: AsyncIterable[AgentStreamEvent]

@@ -11,12 +11,15 @@ from .._instructions import AgentInstructions
 from .._run_context import AgentDepsT, RunContext
 from ..exceptions import Signal
 from ..messages import AgentStreamEvent
+from ..models import Model
 from ..settings import ModelSettings, merge_model_settings
 from ..tools import DeferredToolRequests, DeferredToolResults, ToolDefinition
 from ..toolsets import AbstractToolset, AgentToolset, CombinedToolset
 from ..toolsets.dynamic import as_toolset
 from ._stages import STAGES, Stage
 from .abstract import AbstractCapability, AgentModelSettings, AgentNativeTool
+
+_RANKS = {'outermost': 0, None: 1, 'innermost': 2}
 
 
 @dataclass
@@ -46,7 +49,8 @@ class CombinedCapability(AbstractCapability[AgentDepsT]):
             capability.apply(visitor)
 
     async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractCapability[AgentDepsT]:
-        return CombinedCapability([await capability.for_run(ctx) for capability in self.capabilities])
+        ordered = sorted(self.capabilities, key=lambda capability: _RANKS[capability.position])
+        return CombinedCapability([await capability.for_run(ctx) for capability in ordered])
 
     def get_instructions(self) -> AgentInstructions[AgentDepsT]:
         found: list[Any] = [capability.get_instructions() for capability in self.capabilities]
@@ -68,6 +72,11 @@ class CombinedCapability(AbstractCapability[AgentDepsT]):
         for capability in reversed(self.capabilities):
             toolset = capability.get_wrapper_toolset(toolset) or toolset
         return toolset
+
+    def wrap_model(self, ctx: RunContext[AgentDepsT], model: Model) -> Model:
+        for hook in reversed(self.folded.get('wrap_model', ())):
+            model = hook(ctx, model)
+        return model
 
     def wrap_run_event_stream(
         self, ctx: RunContext[AgentDepsT], *, stream: AsyncIterable[AgentStreamEvent]

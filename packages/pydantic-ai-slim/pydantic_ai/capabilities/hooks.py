@@ -25,7 +25,11 @@ class _Hook(AbstractCapability[Any]):
         if tools is not None and 'tool_' not in name.replace('tool_calls', ''):
             raise UserError(f'`tools` narrows the hooks around a tool call, and {name!r} is not one')
         self._method, self._function, self._tools = _METHODS[name], function, tools
-        setattr(self, self._method, {'event': self._each_event, 'run_event_stream': function}.get(name, self._call))
+        setattr(
+            self,
+            self._method,
+            {'event': self._each_event, 'run_event_stream': function, 'model': function}.get(name, self._call),
+        )
 
     def hook_names(self) -> frozenset[str]:
         return frozenset({self._method})

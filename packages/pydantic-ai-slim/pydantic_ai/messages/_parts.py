@@ -72,7 +72,8 @@ class BaseToolReturnPart(BriefRepr):
     @property
     def files(self) -> list[MultiModalContent]:
         """The files in the result: the result itself, or items of a list."""
-        items = cast('list[Any]', self.content) if isinstance(self.content, (list, tuple)) else (self.content,)
+        content: Any = self.content
+        items = cast('list[Any]', content) if isinstance(content, (list, tuple)) else (content,)
         return [cast(MultiModalContent, item) for item in items if isinstance(item, FILE_TYPES)]
 
     def _data(self) -> Any:

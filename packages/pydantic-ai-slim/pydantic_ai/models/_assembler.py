@@ -39,12 +39,13 @@ class _Slot:
     """A part and the pieces that have arrived since it was last joined."""
 
     def __init__(self, index: int, part: Any) -> None:
-        self.index, self.part, self.pieces = index, part, list[str]()
+        self.index, self.pieces = index, list[str]()
+        self.part: Any = part
         self.open = isinstance(part, (TextPart, ThinkingPart, BaseToolCallPart))
 
     def joined(self) -> Any:
         if self.pieces:
-            name = 'args' if isinstance(self.part, BaseToolCallPart) else 'content'
+            name = 'args' if self.part.part_kind.endswith('tool-call') else 'content'
             self.part = evolve(self.part, **{name: ''.join([getattr(self.part, name) or '', *self.pieces])})
             self.pieces.clear()
         return self.part

@@ -8,7 +8,8 @@ import random
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar, cast
 
 import httpx
@@ -40,6 +41,9 @@ T = TypeVar('T')
 MAX_RETRY_WAIT = 60
 MAX_ERROR_TEXT = 2000
 _MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError)
+
+attempt_hook = ContextVar[Callable[[], AbstractAsyncContextManager[Any]] | None]('attempt_hook', default=None)
+"""Gives a block around every attempt at a request, retries too, in which a rate limiter can wait and watch."""
 
 
 class Decoder(ABC):
@@ -208,14 +212,17 @@ class HttpModel(Model):
     async def _retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
         for number in range(self._provider.max_retries):
             try:
-                with self._typed_failures():
-                    return await attempt()
+                return await self._once(attempt)
             except ModelAPIError as error:
                 if (wait := _retry_wait(error, number)) is None:
                     raise
             await asyncio.sleep(wait)
-        with self._typed_failures():
-            return await attempt()
+        return await self._once(attempt)
+
+    async def _once(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        async with (attempt_hook.get() or nullcontext)():
+            with self._typed_failures():
+                return await attempt()
 
     @contextmanager
     def _typed_failures(self) -> Generator[None]:
@@ -249,7 +256,7 @@ class HttpModel(Model):
                 self._read_document(decoder, body)
                 return
             async with aclosing(response), aclosing(self._batches(response)) as batches:
-                first = await anext(batches, [])
+                first = await anext(batches, list[bytes]())
                 self._decode(decoder, None, first[:1])
                 yield
                 self._decode(decoder, decoder.event, first)

@@ -1,0 +1,35 @@
+# uv is installed into .tools/ if the machine lacks it. Everything else comes through uv.
+UV := $(shell command -v uv || echo .tools/uv/bin/uv)
+BIN := .venv/bin
+
+.PHONY: setup demo test lint format bench docs
+
+.tools/uv/bin/uv:
+	python3 -m pip install --quiet --target .tools/uv uv
+
+setup: $(UV)
+	$(UV) sync --quiet --all-packages --all-extras --compile-bytecode
+
+demo: setup
+	$(BIN)/python docs/examples/demo.py
+
+# One package alone: make test PKG=mcp
+test: setup
+	PATH="$(abspath $(dir $(UV))):$$PATH" $(BIN)/pytest tests/$(subst -,_,$(PKG)) $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+	$(UV) pip check
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: setup
+	$(BIN)/python -m tests.benchmarks.run $(ARGS)
+
+docs: setup
+	$(BIN)/mkdocs build --strict
