@@ -1,0 +1,29 @@
+"""What the adapters of every protocol share. The protocols are in `vercel_ai`, `ag_ui` and `a2a`."""
+
+from ._adapter import UIAdapter
+from ._approval_store import ApprovalStore, MemoryApprovalStore
+from ._approvals import Answer, ApprovalRefused, Approvals
+from ._events import CancelledRun, NativeEvent, OnCancelFunc, OnCompleteFunc, UIEventStream
+from ._messages import MessagesBuilder
+from ._request import RequestError
+from ._response import SSE_CONTENT_TYPE
+from ._state import StateDeps, StateHandler
+
+__all__ = [
+    'SSE_CONTENT_TYPE',
+    'Answer',
+    'ApprovalRefused',
+    'ApprovalStore',
+    'Approvals',
+    'CancelledRun',
+    'MemoryApprovalStore',
+    'MessagesBuilder',
+    'NativeEvent',
+    'OnCancelFunc',
+    'OnCompleteFunc',
+    'RequestError',
+    'StateDeps',
+    'StateHandler',
+    'UIAdapter',
+    'UIEventStream',
+]

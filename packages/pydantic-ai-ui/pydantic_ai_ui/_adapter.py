@@ -1,0 +1,279 @@
+"""One request of a client, from its body to the response."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Literal
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from typing_extensions import Self, TypeVar, Unpack
+
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied, UserError
+from pydantic_ai.agent import RunOptions
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.history import load_history
+from pydantic_ai.messages import FileUrl, FunctionToolResultEvent, ModelMessage, ToolReturnPart, UploadedFile
+from pydantic_ai.output import OutputSpec
+from pydantic_ai.toolsets import AbstractToolset
+
+from ._approvals import ALTERED, Answer, ApprovalRefused, Approvals, Ticket
+from ._events import EventT, NativeEvent, OnCancelFunc, OnCompleteFunc, RunInputT, UIEventStream
+from ._messages import logger, sanitized, with_calls_closed
+from ._request import MAX_BODY_SIZE, MAX_DEPTH, RequestError, read_body
+from ._resume import client_results, prepare
+from ._state import with_state
+
+MessageT = TypeVar('MessageT')
+AgentDepsT = TypeVar('AgentDepsT', default=Any)
+OutputDataT = TypeVar('OutputDataT', default=Any)
+
+_RUN_KEYWORDS = {*RunOptions.__optional_keys__, 'output_type', 'on_complete', 'on_cancel'}
+
+
+class _Watcher(AbstractCapability[Any]):
+    """Keeps hold of a run's history, for when the run is cancelled."""
+
+    messages: Sequence[ModelMessage] = ()
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        self.messages = ctx.messages
+        return self
+
+
+@dataclass
+class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputDataT]):
+    """Runs an agent on a request, trusting nothing in it. Each protocol has a subclass."""
+
+    agent: Agent[AgentDepsT, OutputDataT]
+    run_input: RunInputT
+    _: KW_ONLY
+    accept: str | None = None
+    """The request's `Accept` header, for a subclass that offers more than server-sent events."""
+    manage_system_prompt: Literal['server', 'client'] = 'server'
+    """`'server'` strips the client's system messages. With `'client'`, they take the place of the agent's."""
+    allowed_file_url_schemes: frozenset[str] = frozenset({'http', 'https'})
+    """A file at any other URL is left out. A provider may read `s3:`, `gs:` or `file:` with its own rights."""
+    allowed_file_url_force_download: frozenset[bool | Literal['allow-local']] = frozenset()
+    """The values of `force_download` that `sanitize_messages` keeps. The built-in protocols never load one."""
+    allow_uploaded_files: bool = False
+    """Whether the client may name files in your account at the provider."""
+    approvals: Approvals = field(default_factory=Approvals)
+    """Signs and checks approval ids."""
+
+    shares_state: ClassVar[bool] = False
+    """Whether the protocol has state, which deps with a `state` attribute then receive."""
+
+    def __post_init__(self) -> None:
+        if self.manage_system_prompt not in ('server', 'client'):
+            raise UserError(f"`manage_system_prompt` is 'server' or 'client', not {self.manage_system_prompt!r}")
+        self._watcher = _Watcher()
+
+    @classmethod
+    @abstractmethod
+    def build_run_input(cls, body: bytes) -> RunInputT:
+        """Parse a request's body. Raises pydantic's `ValidationError`."""
+
+    @classmethod
+    @abstractmethod
+    def load_messages(cls, messages: Sequence[MessageT]) -> list[ModelMessage]:
+        """The protocol's messages as a history. It is as untrustworthy as they are: see `sanitize_messages`."""
+
+    @classmethod
+    @abstractmethod
+    def dump_messages(cls, messages: Sequence[ModelMessage]) -> list[MessageT]:
+        """A history as the protocol's messages, to show a stored chat."""
+
+    @abstractmethod
+    def build_event_stream(self) -> UIEventStream[RunInputT, EventT]:
+        """The translator for this request's run."""
+
+    @cached_property
+    @abstractmethod
+    def messages(self) -> list[ModelMessage]:
+        """The request's messages, as `load_messages` gives them."""
+
+    @property
+    def answers(self) -> Sequence[Answer]:
+        """The request's answers to what the server has signed."""
+        return ()
+
+    @property
+    def conversation_id(self) -> str | None:
+        """The client's id for the chat."""
+        return None
+
+    @property
+    def state(self) -> Any:
+        """The state that the client sent, if any."""
+        return None
+
+    @property
+    def toolset(self) -> AbstractToolset[AgentDepsT] | None:
+        """The tools that the client offers to run."""
+        return None
+
+    @cached_property
+    def deferred_tool_results(self) -> DeferredToolResults | None:
+        """The client's decisions, and its results for the last step's calls.
+
+        An approval with a bad signature is a denial here. Only the adapter's own run makes sure that it works once.
+        """
+        results = DeferredToolResults()
+        for id, part in client_results(self.messages).items():
+            results.calls[id] = part.content if part.outcome == 'success' else part
+        for answer in self.answers:
+            if not isinstance(answer.value, ToolReturnPart):
+                ticket = Ticket.parse(answer.approval_id)
+                id = answer.call.tool_call_id if answer.call else ticket.call_id if ticket else answer.approval_id
+                results.approvals[id] = self._refusal(answer) or answer.value
+        return results or None
+
+    def _refusal(self, answer: Answer) -> ToolDenied | None:
+        try:
+            ticket, call = self.approvals.read(answer.approval_id), answer.call
+            edited = getattr(answer.value, 'override_args', None) is not None
+            if edited or not call or not self.approvals.fits(ticket, self.conversation_id or '', call, inner=False):
+                raise ApprovalRefused(ALTERED)
+        except ApprovalRefused as refusal:
+            return answer.value if isinstance(answer.value, ToolDenied) else ToolDenied(str(refusal))
+
+    @classmethod
+    async def from_request(
+        cls,
+        request: Request,
+        *,
+        agent: Agent[AgentDepsT, OutputDataT],
+        max_body_size: int = MAX_BODY_SIZE,
+        max_depth: int = MAX_DEPTH,
+        **fields: Any,
+    ) -> Self:
+        """An adapter for a Starlette or FastAPI request. Raises `RequestError`, which they answer with a 4xx.
+
+        Args:
+            request: Its body is JSON.
+            agent: The agent to run.
+            max_body_size: The most bytes that the body may have.
+            max_depth: How deep its JSON may nest. The parser itself stops at 200.
+            **fields: The adapter's other fields.
+        """
+        try:
+            run_input = cls.build_run_input(await read_body(request, max_body_size, max_depth))
+        except ValidationError as error:
+            raise RequestError.from_validation(error) from error
+        fields.setdefault('accept', request.headers.get('accept'))
+        adapter = cls(agent, run_input, **fields)
+        adapter.messages  # noqa: B018  (a malformed file is refused now, while the status can still say so)
+        return adapter
+
+    @classmethod
+    async def dispatch_request(
+        cls, request: Request, *, agent: Agent[AgentDepsT, OutputDataT], **options: Any
+    ) -> Response:
+        """Answer a request. It takes the keywords of `from_request` and of `run_stream`."""
+        run_options = {name: options.pop(name) for name in _RUN_KEYWORDS & options.keys()}
+        try:
+            adapter = await cls.from_request(request, agent=agent, **options)
+            return adapter.streaming_response(adapter.run_stream(**run_options))
+        except RequestError as error:
+            return JSONResponse({'detail': error.detail}, error.status_code)
+
+    def sanitize_messages(
+        self, messages: Sequence[ModelMessage], *, deferred_tool_results: DeferredToolResults | None = None
+    ) -> list[ModelMessage]:
+        """A client's messages made safe to run on. Open calls are closed, but for those that the results answer."""
+        results = deferred_tool_results or DeferredToolResults()
+        allowed = sanitized(messages, self.manage_system_prompt == 'client', self._check_file)
+        return with_calls_closed(list(allowed), {*results.approvals, *results.calls})
+
+    def _check_file(self, item: Any) -> Any:
+        if isinstance(item, UploadedFile) and not self.allow_uploaded_files:
+            return logger.warning('An uploaded file of the client was left out. See `allow_uploaded_files`.')
+        if isinstance(item, FileUrl):
+            if (scheme := urlsplit(item.url).scheme) not in self.allowed_file_url_schemes:
+                return logger.warning(
+                    'A file with the scheme %.20r was left out. See `allowed_file_url_schemes`.', scheme
+                )
+            if item.force_download and item.force_download not in self.allowed_file_url_force_download:
+                return replace(item, force_download=False)
+        return item
+
+    def run_stream_native(
+        self, *, output_type: OutputSpec[Any] | None = None, **options: Unpack[RunOptions[AgentDepsT]]
+    ) -> AsyncGenerator[NativeEvent]:
+        """The agent's own events for this request. It takes the keywords of `Agent.run`.
+
+        The client's messages follow `message_history`, less those that repeat it.
+        """
+        if unknown := options.keys() - _RUN_KEYWORDS:
+            raise TypeError(f'Unexpected keyword argument {min(unknown)!r}')
+        if 'deps' in options and self.shares_state:
+            options['deps'] = with_state(options['deps'], self.state)
+        if toolset := self.toolset:
+            options['toolsets'] = [*(options.get('toolsets') or ()), toolset]
+        options['conversation_id'] = options.get('conversation_id') or self.conversation_id
+        if options.get('deferred_tool_results') is self.__dict__.get('deferred_tool_results'):
+            options['deferred_tool_results'] = None  # they are the client's, and get the client's checks
+        return self._run([output_type or self.agent.output_type, DeferredToolRequests], options)
+
+    async def _run(self, output_type: Any, options: RunOptions[AgentDepsT]) -> AsyncGenerator[NativeEvent]:
+        start = await prepare(
+            load_history(options.get('message_history') or ()),
+            list(sanitized(self.messages, self.manage_system_prompt == 'client', self._check_file)),
+            self.answers,
+            options.get('deferred_tool_results') or DeferredToolResults(),
+            self.approvals,
+            options.get('conversation_id') or '',
+        )
+        for part in start.settled:
+            yield FunctionToolResultEvent(part)
+        options['message_history'], options['deferred_tool_results'] = start.history, start.results or None
+        options['capabilities'] = [*(options.get('capabilities') or ()), *start.guards, self._watcher]
+        options['infer_name'] = False  # the variable that it would find is ours
+        async with self.agent.run_stream_events(start.prompt, output_type=output_type, **options) as events:
+            async for event in events:
+                yield event
+
+    def run_stream(
+        self,
+        *,
+        output_type: OutputSpec[Any] | None = None,
+        on_complete: OnCompleteFunc | None = None,
+        on_cancel: OnCancelFunc | None = None,
+        **options: Unpack[RunOptions[AgentDepsT]],
+    ) -> AsyncGenerator[EventT]:
+        """The protocol's events for this request.
+
+        Args:
+            output_type: In place of the agent's. `DeferredToolRequests` is always added.
+            on_complete: Gets the result of a run that has finished or paused. It may yield more events.
+            on_cancel: Gets the history so far if the run is stopped.
+            **options: The keywords of `Agent.run`.
+        """
+        return self.transform_stream(self.run_stream_native(output_type=output_type, **options), on_complete, on_cancel)
+
+    def transform_stream(
+        self,
+        stream: AsyncIterable[NativeEvent],
+        on_complete: OnCompleteFunc | None = None,
+        on_cancel: OnCancelFunc | None = None,
+    ) -> AsyncGenerator[EventT]:
+        """The protocol's events for the agent's."""
+        return self.build_event_stream().transform_stream(stream, on_complete, on_cancel)
+
+    def encode_stream(self, stream: AsyncIterable[EventT]) -> AsyncGenerator[str]:
+        """The events as server-sent events."""
+        return self.build_event_stream().encode_stream(stream)
+
+    def streaming_response(self, stream: AsyncIterable[EventT]) -> StreamingResponse:
+        """A response that sends the events. If the client leaves, the run is cancelled."""
+        return self.build_event_stream().streaming_response(stream)
+
+    def run_messages(self) -> list[ModelMessage]:
+        """The history of this adapter's run so far."""
+        return list(self._watcher.messages)

@@ -1,0 +1,319 @@
+"""Follows a run's events and says what happened. Each protocol only chooses the words."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar, cast
+
+from starlette.responses import StreamingResponse
+
+from pydantic_ai import Agent, AgentRunResult, AgentRunResultEvent, DeferredToolRequests, UserError
+from pydantic_ai.messages import (
+    AgentStreamEvent,
+    BaseToolCallPart,
+    DelegateEvent,
+    FilePart,
+    ModelMessage,
+    ModelResponse,
+    NativeToolCallPart,
+    NativeToolReturnPart,
+    PartDeltaEvent,
+    PartEndEvent,
+    PartStartEvent,
+    TextPart,
+    ThinkingPart,
+    ToolCallEvent,
+    ToolCallPart,
+    ToolResultEvent,
+    ToolReturnPart,
+)
+
+from ._approvals import ApprovalRefused, Approvals, Ticket
+from ._messages import Result, logger
+from ._response import SSE_CONTENT_TYPE, EventStreamResponse
+
+if TYPE_CHECKING:
+    from ._adapter import UIAdapter
+
+RunInputT = TypeVar('RunInputT')
+EventT = TypeVar('EventT')
+
+ERROR_TEXT = 'An error occurred.'
+NO_RESULT = 'The call was interrupted by an error. It may or may not have taken effect.'
+
+
+@dataclass
+class CancelledRun:
+    """A run that was stopped, usually because the client left."""
+
+    messages: list[ModelMessage]
+    """Its history so far, which can be stored and continued."""
+
+    def all_messages(self) -> list[ModelMessage]:
+        """A copy of `messages`."""
+        return list(self.messages)
+
+
+NativeEvent: TypeAlias = AgentStreamEvent | AgentRunResultEvent[Any]
+OnCompleteFunc: TypeAlias = Callable[[AgentRunResult[Any]], object]
+"""A sync or async function, or an async generator of more events for the client."""
+OnCancelFunc: TypeAlias = Callable[[CancelledRun], object]
+"""A sync or async function."""
+Streamed = TextPart | ThinkingPart | ToolCallPart | NativeToolCallPart
+
+
+@dataclass
+class Waiting:
+    """A call that a paused run is waiting for."""
+
+    call: ToolCallPart
+    """The call under the id by which the client is to know it."""
+    approval: Ticket | None
+    """`None` if the client is to run the tool."""
+    outer_id: str | None
+    """For a sub-agent's call, the agent's own call that it is inside of."""
+
+
+def waiting_calls(
+    requests: DeferredToolRequests, response: ModelResponse, approvals: Approvals, conversation_id: str
+) -> Iterator[Waiting]:
+    """What a client is asked. A sub-agent's browser-run call gets a signed id, since its result resumes a tool."""
+    own = [call.tool_call_id for call in response.tool_calls]
+    for call in (*requests.calls, *requests.approvals):
+        outer = next((id for id in own if call.tool_call_id.startswith(f'{id}/')), None)
+        if call in requests.approvals:
+            yield Waiting(call, approvals.issue(conversation_id, response, call), outer)
+        elif outer:
+            yield Waiting(
+                replace(call, tool_call_id=str(approvals.issue(conversation_id, response, call))), None, outer
+            )
+        else:
+            yield Waiting(call, None, None)
+
+
+@dataclass
+class UIEventStream(ABC, Generic[RunInputT, EventT]):
+    """Turns the events of one run into those of a protocol. However the run ends, the stream is well formed."""
+
+    run_input: RunInputT
+    _: KW_ONLY
+    approvals: Approvals = field(default_factory=Approvals)
+    known_calls: set[str] = field(default_factory=set[str])
+    """The calls that the client can take a result for. It may reject a result for any other."""
+    run_messages: Callable[[], list[ModelMessage]] = list[ModelMessage]
+    """Gives the run's history so far, for `on_cancel`."""
+
+    content_type: ClassVar[str] = SSE_CONTENT_TYPE
+    response_headers: ClassVar[Mapping[str, str]] = {}
+
+    def __post_init__(self) -> None:
+        self._open: dict[int, tuple[str, Streamed]] = {}
+        self._unchecked: dict[str, BaseToolCallPart] = {}
+        self._unanswered: dict[str, BaseToolCallPart] = {}
+
+    async def transform_stream(
+        self,
+        stream: AsyncIterable[NativeEvent],
+        on_complete: OnCompleteFunc | None = None,
+        on_cancel: OnCancelFunc | None = None,
+    ) -> AsyncGenerator[EventT]:
+        """The protocol's events for the run's. An exception is logged, and its text kept from the client."""
+        result, open_parts, delta = None, self._open, self.part_delta
+        try:
+            async with closing(stream):
+                for out in self.stream_start():
+                    yield out
+                async for event in stream:
+                    if type(event) is PartDeltaEvent:  # nearly all are, so they skip the generators below
+                        change = event.delta
+                        text = change.args_delta if change.part_delta_kind == 'tool_call' else change.content_delta
+                        if text and (opened := open_parts.get(event.index)):
+                            yield delta(*opened, text)
+                    elif isinstance(event, AgentRunResultEvent):
+                        result = event.result
+                    else:
+                        for out in self._translate(event):
+                            yield out
+            waiting = await self._pause(result) if result else []
+            if result and on_complete and isinstance(more := await _call(on_complete, result), AsyncIterable):
+                async for out in cast('AsyncIterable[EventT]', more):
+                    yield out
+            ending = [*self._close_parts(), *self._show(waiting), *self.stream_end(result, waiting)]
+        except (asyncio.CancelledError, GeneratorExit):
+            if on_cancel and not result:
+                await _call(on_cancel, CancelledRun(self.run_messages()))
+            raise
+        except Exception as error:
+            ending = list(self._fail(error))
+        for out in ending:
+            yield out
+
+    async def encode_stream(self, stream: AsyncIterable[EventT]) -> AsyncGenerator[str]:
+        """The events as server-sent events."""
+        encode = self.encode_event
+        async with closing(stream):
+            async for event in stream:
+                yield encode(event)
+
+    def streaming_response(self, stream: AsyncIterable[EventT]) -> StreamingResponse:
+        """A response that sends the events, and closes the stream if the client leaves."""
+        return EventStreamResponse(self.encode_stream(stream), self.response_headers)
+
+    async def stream_response(
+        self, *, agent: Agent[Any, Any], adapter: UIAdapter[RunInputT, Any, EventT, Any, Any], **options: Any
+    ) -> StreamingResponse:
+        """Run the agent on an adapter's request, and answer through this stream. See `UIAdapter.run_stream`."""
+        if agent is not adapter.agent:
+            raise UserError('`agent` must be the agent that the adapter was made with')
+        callbacks = options.pop('on_complete', None), options.pop('on_cancel', None)
+        return self.streaming_response(self.transform_stream(adapter.run_stream_native(**options), *callbacks))
+
+    def _translate(self, event: AgentStreamEvent) -> Iterator[EventT]:
+        if isinstance(event, PartStartEvent):
+            if event.index == 0:
+                yield from self._close_parts()
+                yield from self.response_start()
+            yield from self._start(event.index, event.part)
+        elif isinstance(event, PartEndEvent) and (opened := self._open.pop(event.index, None)):
+            part = cast(Streamed, event.part)
+            yield from self.part_end(opened[0], part)
+            if isinstance(part, NativeToolCallPart):
+                yield from self.call_ready(part, True)
+        elif isinstance(event, ToolCallEvent) and event.tool_call_id in self._unchecked:
+            # Not before now: a browser runs a call that is ready, and its response might still have been cut off.
+            del self._unchecked[event.tool_call_id]
+            yield from self.call_ready(event.part, event.args_valid is not False)
+        elif isinstance(event, ToolResultEvent):
+            yield from self._result(event.part)
+        elif isinstance(event, DelegateEvent):
+            yield from self.delegate_event(event)
+
+    def _start(self, index: int, part: Any) -> Iterator[EventT]:
+        if isinstance(part, FilePart):
+            yield from self.file(part)
+        elif isinstance(part, NativeToolReturnPart):
+            yield from self._result(part)
+        elif isinstance(part, Streamed):
+            if isinstance(part, BaseToolCallPart):
+                id, text = part.tool_call_id, part.args_as_json_str() if part.args else ''
+                self.known_calls.add(id)
+                if isinstance(part, ToolCallPart):
+                    self._unchecked[id] = self._unanswered[id] = part
+            else:
+                id, text = new_id(), part.content
+            self._open[index] = id, part
+            yield from self.part_start(id, part)
+            if text:
+                yield self.part_delta(id, part, text)
+
+    def _result(self, part: Result) -> Iterator[EventT]:
+        if call := self._unchecked.pop(part.tool_call_id, None):
+            yield from self.call_ready(call, False)
+        self._unanswered.pop(part.tool_call_id, None)
+        if part.tool_call_id in self.known_calls:
+            yield from self.call_result(part)
+
+    def _close_parts(self) -> Iterator[EventT]:
+        while self._open:
+            yield from self.part_end(*self._open.popitem()[1])
+
+    async def _pause(self, result: AgentRunResult[Any]) -> list[Waiting]:
+        if not isinstance(result.output, DeferredToolRequests):
+            return []
+        waiting = list(waiting_calls(result.output, result.response, self.approvals, result.conversation_id))
+        if any(one.approval or one.outer_id for one in waiting):
+            await self.approvals.keep_paused(result.conversation_id, result.all_messages())
+        return waiting
+
+    def _show(self, waiting: list[Waiting]) -> Iterator[EventT]:
+        """Show the calls that the client has not seen, such as those of a sub-agent."""
+        for call in (one.call for one in waiting if one.call.tool_call_id not in self.known_calls):
+            yield from self.part_start(call.tool_call_id, call)
+            yield self.part_delta(call.tool_call_id, call, call.args_as_json_str())
+            yield from self.part_end(call.tool_call_id, call)
+            yield from self.call_ready(call, True)
+
+    def _fail(self, error: Exception) -> Iterator[EventT]:
+        refused = isinstance(error, ApprovalRefused)
+        if refused:
+            logger.warning('%s', error)
+        else:
+            logger.error('The run failed', exc_info=error)
+        yield from self._close_parts()
+        for id, call in list(self._unanswered.items()):
+            yield from self._result(ToolReturnPart(call.tool_name, NO_RESULT, id, outcome='failed'))
+        yield from self.stream_error(str(error) if refused else self.error_text(error))
+
+    def error_text(self, error: Exception) -> str:
+        """What the client is told about an exception. Its own text can hold secrets."""
+        return ERROR_TEXT
+
+    def delegate_event(self, event: DelegateEvent) -> Iterable[EventT]:
+        """The events for an event of a sub-agent. By default its work is not shown."""
+        return ()
+
+    @abstractmethod
+    def encode_event(self, event: EventT) -> str:
+        """One server-sent event."""
+
+    @abstractmethod
+    def stream_start(self) -> Iterable[EventT]:
+        """The events before anything else."""
+
+    @abstractmethod
+    def response_start(self) -> Iterable[EventT]:
+        """The model has begun a response."""
+
+    @abstractmethod
+    def part_start(self, id: str, part: Streamed) -> Iterable[EventT]:
+        """A text, reasoning or call has begun. Its content follows through `part_delta`."""
+
+    @abstractmethod
+    def part_delta(self, id: str, part: Streamed, text: str) -> EventT:
+        """More of a part's text or arguments. This runs for each token."""
+
+    @abstractmethod
+    def part_end(self, id: str, part: Streamed) -> Iterable[EventT]:
+        """The part has ended."""
+
+    @abstractmethod
+    def file(self, part: FilePart) -> Iterable[EventT]:
+        """The model has made a file."""
+
+    @abstractmethod
+    def call_ready(self, call: BaseToolCallPart, valid: bool) -> Iterable[EventT]:
+        """A call is whole and has been checked. If it is not valid, it will not run."""
+
+    @abstractmethod
+    def call_result(self, part: Result) -> Iterable[EventT]:
+        """A call has its result."""
+
+    @abstractmethod
+    def stream_end(self, result: AgentRunResult[Any] | None, waiting: list[Waiting]) -> Iterable[EventT]:
+        """The last events of a run that has finished or paused."""
+
+    @abstractmethod
+    def stream_error(self, text: str) -> Iterable[EventT]:
+        """The last events of a run that has failed."""
+
+
+def new_id() -> str:
+    """An id for a message or a part."""
+    return str(uuid.uuid4())
+
+
+def closing(stream: Any) -> AbstractAsyncContextManager[Any]:
+    """Closes the stream at the end of the block, so that its run stops now and not when it is collected."""
+    return aclosing(stream) if hasattr(stream, 'aclose') else nullcontext()
+
+
+async def _call(callback: Callable[[Any], object], argument: Any) -> object:
+    is_async = inspect.iscoroutinefunction(callback) or inspect.isasyncgenfunction(callback)
+    value = callback(argument) if is_async else await asyncio.to_thread(callback, argument)
+    return await value if inspect.isawaitable(value) else value

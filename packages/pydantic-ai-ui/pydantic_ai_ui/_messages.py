@@ -1,0 +1,164 @@
+"""Building a history from a client's messages, and taking out what a client may not say."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from pydantic_ai.history import interrupted, last_exchange, open_calls
+from pydantic_ai.messages import (
+    AudioUrl,
+    BinaryContent,
+    DocumentUrl,
+    FileUrl,
+    ImageUrl,
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    ModelResponsePart,
+    MultiModalContent,
+    NativeToolReturnPart,
+    RetryPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserContent,
+    UserPromptPart,
+    VideoUrl,
+)
+
+from ._request import RequestError
+
+logger = logging.getLogger('pydantic_ai.ui')
+
+Json = dict[str, Any]
+Result = ToolReturnPart | NativeToolReturnPart | RetryPromptPart
+_URL_TYPES = {'image': ImageUrl, 'audio': AudioUrl, 'video': VideoUrl}
+
+
+class MessagesBuilder:
+    """Groups parts into requests and responses."""
+
+    def __init__(self) -> None:
+        self.messages: list[ModelMessage] = []
+        self._calls: dict[str, ToolCallPart] = {}
+
+    def add(self, part: ModelRequestPart | ModelResponsePart) -> None:
+        """Add a part to the last message if it is of the right kind, and to a new one otherwise."""
+        if isinstance(part, (ToolCallPart, ToolReturnPart)) and self.is_inner(part.tool_call_id):
+            return
+        is_request = part.part_kind in ('system-prompt', 'user-prompt', 'tool-return', 'retry-prompt')
+        if not self.messages or isinstance(self.messages[-1], ModelRequest) != is_request:
+            self.messages.append(ModelRequest([]) if is_request else ModelResponse([]))
+        message = self.messages[-1]
+        cast('list[Any]', message.parts).append(part)
+        if isinstance(message, ModelResponse):
+            message.provider_name = message.provider_name or getattr(part, 'provider_name', None)
+        if isinstance(part, ToolCallPart):
+            self._calls[part.tool_call_id] = part
+
+    def is_inner(self, tool_call_id: str) -> bool:
+        """Whether the call is a sub-agent's. It was shown to be answered, and is no part of this history."""
+        outer, slash, _ = tool_call_id.partition('/')
+        return bool(slash) and outer in self._calls
+
+    def tool_name(self, tool_call_id: str) -> str:
+        """The tool of an earlier call. Empty if only the server's history has that call."""
+        return call.tool_name if (call := self._calls.get(tool_call_id)) else ''
+
+
+class _ProviderFields(BaseModel, defer_build=True):
+    id: str | None = None
+    provider_name: str | None = None
+    provider_details: Json | None = None
+    signature: str | None = None
+
+
+def dump_provider_fields(part: TextPart | ThinkingPart | ToolCallPart) -> Json:
+    """What a provider needs back with a part, such as the signature of its reasoning."""
+    fields = {name: value for name in _ProviderFields.model_fields if (value := getattr(part, name, None))}
+    if isinstance(part, TextPart) and (details := fields.pop('provider_details', None)):
+        # Citations and log probabilities are large, and no provider needs them back.
+        fields['provider_details'] = {key: value for key, value in details.items() if isinstance(value, str)}
+    return to_jsonable_python(fields, bytes_mode='base64')
+
+
+def load_provider_fields(fields: Any, *, signed: bool = False) -> Json:
+    """Undo `dump_provider_fields`. Anything else in its place is another program's, and is ignored."""
+    try:
+        loaded = _ProviderFields.model_validate(fields) if fields else None
+    except ValidationError:
+        return {}
+    return loaded.model_dump(exclude=None if signed else {'signature'}) if loaded else {}
+
+
+def load_file(url: str, media_type: str, field: str) -> MultiModalContent:
+    """The file at a `data:` URL or another. `field` says where the request has it."""
+    try:
+        if url.startswith('data:'):
+            file = BinaryContent.from_data_uri(url)
+            return BinaryContent.narrow_type(BinaryContent(file.data, media_type=media_type or file.media_type))
+        urlsplit(url)
+        return _URL_TYPES.get(media_type.partition('/')[0], DocumentUrl)(url, media_type=media_type)
+    except ValueError:
+        raise RequestError(f'{field}: is not a valid URL or valid base64') from None
+
+
+def user_prompt(items: Sequence[UserContent]) -> UserPromptPart:
+    """The part for a user's texts and files."""
+    return UserPromptPart(items[0] if len(items) == 1 and isinstance(items[0], str) else list(items))
+
+
+def error_text(part: Result) -> str | None:
+    """What the model was told about a call that failed or was denied. `None` if it succeeded."""
+    if isinstance(part, RetryPromptPart):
+        return part.content if isinstance(part.content, str) else part.model_response()
+    return None if part.outcome == 'success' else part.model_response_str(wrap_if_error=False)
+
+
+def attachments(part: Result) -> list[Any]:
+    """What a tool put in its `ToolReturn.metadata`, where each protocol looks for events of its own."""
+    metadata: Any = None if isinstance(part, RetryPromptPart) else part.metadata
+    return list(cast('list[Any]', metadata)) if isinstance(metadata, (list, tuple)) else [metadata]
+
+
+def sanitized(
+    messages: Sequence[ModelMessage], keep_system: bool, check_file: Callable[[Any], Any]
+) -> Iterator[ModelMessage]:
+    """The messages without system prompts, unless kept, and with each item as `check_file` leaves it."""
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            yield message
+            continue
+        parts: list[ModelRequestPart] = []
+        for part in message.parts:
+            if isinstance(part, UserPromptPart) and not isinstance(part.content, str):
+                items = [checked for item in part.content if (checked := check_file(item)) is not None]
+                parts.append(replace(part, content=items or '(A file was left out.)'))
+            elif keep_system or part.part_kind != 'system-prompt':
+                parts.append(part)
+        if parts:
+            yield replace(message, parts=parts)
+
+
+def with_calls_closed(messages: Sequence[ModelMessage], keep_open: Container[str] = ()) -> list[ModelMessage]:
+    """The messages with a result for every other open call, which a run would otherwise execute."""
+    results = [interrupted(call) for call in open_calls(messages) if call.tool_call_id not in keep_open]
+    if not results:
+        return list(messages)
+    split = len(messages) - len(last_exchange(messages)) + 1
+    later = [part for message in messages[split:] if message.kind == 'request' for part in message.parts]
+    return [*messages[:split], ModelRequest([*results, *later])]
+
+
+def file_url(file: MultiModalContent) -> str:
+    """The URL by which a client is given a file."""
+    return file.url if isinstance(file, FileUrl) else file.data_uri if isinstance(file, BinaryContent) else file.file_id

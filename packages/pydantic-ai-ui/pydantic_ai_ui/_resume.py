@@ -1,0 +1,175 @@
+"""Joins the server's history, the client's messages and the client's answers into what a run starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition, ToolDenied
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.history import last_exchange, open_calls, pending_requests
+from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart, ToolReturnPart, UserContent, UserPromptPart
+
+from ._approvals import ALTERED, LOST, NOT_PENDING, USED, Answer, ApprovalRefused, Approvals, Ticket, looks_the_same
+from ._messages import with_calls_closed
+
+
+@dataclass
+class Start:
+    """The arguments of a run."""
+
+    history: list[ModelMessage]
+    prompt: str | Sequence[UserContent] | None
+    results: DeferredToolResults = field(default_factory=DeferredToolResults)
+    guards: list[AbstractCapability[Any]] = field(default_factory=list[AbstractCapability[Any]])
+    settled: list[ToolReturnPart] = field(default_factory=list[ToolReturnPart])
+    """The decisions on sub-agents' calls, for which the run itself will report no result."""
+
+
+@dataclass
+class _OnlyExternal(AbstractCapability[Any]):
+    """Withdraws the client's results for tools that it does not run. Only the run knows the kind of each tool."""
+
+    results: DeferredToolResults
+    calls: list[ToolCallPart]
+
+    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        external = {definition.name for definition in tool_defs if definition.kind == 'external'}
+        for call in self.calls:
+            if call.tool_name not in external:
+                self.results.calls.pop(call.tool_call_id, None)
+        return tool_defs
+
+
+async def prepare(
+    server: list[ModelMessage],
+    client: list[ModelMessage],
+    answers: Sequence[Answer],
+    given: DeferredToolResults,
+    approvals: Approvals,
+    conversation_id: str,
+) -> Start:
+    """Check and use up the answers. `server` and `given` come from the application, and are trusted."""
+    client, prompt = _split_prompt(client)
+    returned = client_results(client)
+    client = _beyond(server, client)
+    tickets = [approvals.read(answer.approval_id) for answer in answers]
+    if tickets and not _call_ids(server).isdisjoint(_outer_id(ticket) for ticket in tickets):
+        paused, client = server, []
+    elif tickets and (paused := await approvals.find_paused(conversation_id, tickets[0])):
+        if not _call_ids(paused).isdisjoint(_call_ids(server)):
+            raise ApprovalRefused(NOT_PENDING)
+        server, client = [*server, *client[: _position(client, _call_ids(paused))], *paused], []
+    else:
+        paused = [] if last_exchange(client) else server
+
+    start = Start([*server, *client], prompt)
+    own = open_calls(paused or client)
+    for answer, ticket in zip(answers, tickets, strict=True):
+        _accept(start, answer, ticket, own, paused, approvals, conversation_id)
+    for ticket in sorted({ticket.call_id: ticket for ticket in tickets}.values()):  # racing requests meet at the first
+        await approvals.use(ticket, conversation_id)
+
+    if run_by_client := [call for call in open_calls(paused) if call.tool_call_id in returned]:
+        run_by_client = [call for call in run_by_client if call.tool_call_id not in given.calls]
+        start.results.calls.update({call.tool_call_id: returned[call.tool_call_id] for call in run_by_client})
+        start.guards.append(_OnlyExternal(start.results, run_by_client))
+    start.results.update(given)
+    if last_exchange(client):
+        start.history = with_calls_closed(start.history, {*start.results.approvals, *start.results.calls})
+        if prompt is None and not start.results and start.history[-1].kind == 'response':
+            start.history.append(ModelRequest([]))  # or the run would take the client's text as its own output
+    return start
+
+
+def _accept(
+    start: Start,
+    answer: Answer,
+    ticket: Ticket,
+    own: list[ToolCallPart],
+    paused: list[ModelMessage],
+    approvals: Approvals,
+    conversation_id: str,
+) -> None:
+    """Add an answer to the results if it fits a waiting call. Without `paused`, the calls are the client's copies."""
+    id, value = ticket.call_id, answer.value
+    calls = [call for call in own if call.tool_call_id == id]
+    if inner := not calls:
+        requests = pending_requests(paused) or DeferredToolRequests()
+        waiting = requests.calls if isinstance(value, ToolReturnPart) else requests.approvals
+        calls = [call for call in waiting if call.tool_call_id == id]
+    if not calls:
+        if paused:
+            raise ApprovalRefused(USED if id in client_results(paused) else NOT_PENDING)
+        shown = answer.call and replace(answer.call, tool_call_id=id)
+        raise ApprovalRefused(
+            LOST if not shown or approvals.fits(ticket, conversation_id, shown, inner=True) else ALTERED
+        )
+    call = calls[0]
+    edited = (answer.call and not looks_the_same(answer.call, call)) or getattr(
+        value, 'override_args', None
+    ) is not None
+    if len(calls) > 1 or edited or not approvals.fits(ticket, conversation_id, call, inner=inner):
+        raise ApprovalRefused(ALTERED)
+    if not isinstance(value, ToolReturnPart):
+        start.results.approvals[id] = value
+        if inner and isinstance(value, ToolDenied):
+            start.settled.append(ToolReturnPart(call.tool_name, value.message, id, outcome='denied'))
+        elif inner:
+            start.settled.append(ToolReturnPart(call.tool_name, 'Approved.', id))
+    elif inner:
+        start.results.calls[id] = value
+    else:
+        raise ApprovalRefused(ALTERED)
+
+
+def client_results(messages: Sequence[ModelMessage]) -> dict[str, ToolReturnPart]:
+    """The results after the last response, by call id."""
+    parts = (part for message in last_exchange(messages) or messages for part in message.parts)
+    return {part.tool_call_id: part for part in parts if isinstance(part, ToolReturnPart)}
+
+
+def _split_prompt(messages: list[ModelMessage]) -> tuple[list[ModelMessage], str | Sequence[UserContent] | None]:
+    if messages and isinstance(last := messages[-1], ModelRequest) and last.parts:
+        *rest, part = last.parts
+        if isinstance(part, UserPromptPart):
+            return [*messages[:-1], *([replace(last, parts=rest)] if rest else [])], part.content
+    return messages, None
+
+
+def _beyond(server: list[ModelMessage], client: list[ModelMessage]) -> list[ModelMessage]:
+    """The client's messages without its copy of the server's history, which has the same calls or prompts."""
+    if not server:
+        return client
+    ids, prompts = _call_ids(server), [text for message in server for text in _prompts(message)]
+    from_the_start = prompts[:1] == [text for message in client for text in _prompts(message)][:1] != []
+    unmatched, copied, cut = iter(prompts), False, 0
+    for index, message in enumerate(client):
+        for text in _prompts(message):
+            copied = from_the_start and text in unmatched
+        if message.kind == 'response' and (copied or not ids.isdisjoint(_call_ids([message]))):
+            cut = index + 1
+    if rest := client[cut:]:
+        parts = [part for part in rest[0].parts if not isinstance(part, ToolReturnPart)]
+        rest[:1] = [replace(rest[0], parts=parts)] if parts else []
+    return rest
+
+
+def _prompts(message: ModelMessage) -> list[str]:
+    contents = (part.content for part in message.parts if isinstance(part, UserPromptPart))
+    return [c if isinstance(c, str) else ''.join(item for item in c if isinstance(item, str)) for c in contents]
+
+
+def _call_ids(messages: Sequence[ModelMessage]) -> set[str]:
+    return {call.tool_call_id for message in messages if message.kind == 'response' for call in message.tool_calls}
+
+
+def _outer_id(ticket: Ticket) -> str:
+    return ticket.call_id.partition('/')[0]
+
+
+def _position(messages: list[ModelMessage], ids: set[str]) -> int:
+    """The index of the last response with one of these calls, or the end."""
+    found = (index for index in reversed(range(len(messages))) if not ids.isdisjoint(_call_ids([messages[index]])))
+    return next(found, len(messages))

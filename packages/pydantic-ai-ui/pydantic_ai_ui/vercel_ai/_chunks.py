@@ -1,0 +1,93 @@
+"""The chunks for whole parts. Streams and `dump_messages` both use them, so a reloaded chat looks like a live one."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, cast
+
+from pydantic_core import from_json
+
+from pydantic_ai.messages import (
+    BaseToolCallPart,
+    NativeToolCallPart,
+    NativeToolReturnPart,
+    RetryPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    UploadedFile,
+)
+
+from .._messages import Json, Result, attachments, dump_provider_fields, error_text, file_url
+from . import response_types as chunks
+
+METADATA_KEY = 'pydantic_ai'
+PAUSED = 'Paused: a step inside this call is waiting for an answer.'
+_FROM_TOOLS = (chunks.DataChunk, chunks.SourceUrlChunk, chunks.SourceDocumentChunk, chunks.FileChunk)
+_STORED_FORMS = {frozenset(field.name for field in dataclasses.fields(kind)): kind for kind in _FROM_TOOLS}
+
+
+def provider_metadata(part: TextPart | ThinkingPart | ToolCallPart) -> Json | None:
+    """What the client is to send back with a part."""
+    return {METADATA_KEY: fields} if (fields := dump_provider_fields(part)) else None
+
+
+def call_chunk(call: BaseToolCallPart) -> chunks.ToolInputAvailableChunk:
+    """A whole call."""
+    return chunks.ToolInputAvailableChunk(
+        tool_call_id=call.tool_call_id,
+        tool_name=call.tool_name,
+        input=call.args_as_dict(),
+        provider_executed=isinstance(call, NativeToolCallPart) or None,
+        provider_metadata=provider_metadata(call) if isinstance(call, ToolCallPart) else None,
+    )
+
+
+def result_chunks(part: Result, sdk_version: int) -> Iterator[chunks.BaseChunk]:
+    """The result of a call, and then the files, sources and data that came with it."""
+    id, native = part.tool_call_id, isinstance(part, NativeToolReturnPart) or None
+    if isinstance(part, RetryPromptPart) or part.outcome != 'success':
+        if sdk_version > 5 and getattr(part, 'outcome', None) == 'denied':
+            yield chunks.ToolOutputDeniedChunk(tool_call_id=id)
+        else:
+            yield chunks.ToolOutputErrorChunk(
+                tool_call_id=id, error_text=error_text(part) or '', provider_executed=native
+            )
+        return
+    # What the model saw, since the client sends this back as history. Files are named in it, and follow.
+    text, content = part.model_response_str(), part.content
+    is_text = isinstance(content, str) or text.startswith('See file ')
+    output = text if is_text else from_json(text or 'null')
+    yield chunks.ToolOutputAvailableChunk(tool_call_id=id, output=output, provider_executed=native)
+    for file in part.files:
+        if not isinstance(file, UploadedFile):
+            yield chunks.FileChunk(url=file_url(file), media_type=file.media_type)
+    yield from filter(None, map(_attached, attachments(part)))
+    if native:
+        yield from source_chunks(content)
+
+
+def _attached(item: Any) -> chunks.BaseChunk | None:
+    """A chunk in a tool's metadata. Once the history has been stored, it is a dict with exactly the chunk's fields."""
+    if isinstance(item, dict) and (kind := _STORED_FORMS.get(frozenset(fields := cast(Json, item)))):
+        return kind(**fields) if str(fields['type']).startswith(getattr(kind, 'type', 'data-')) else None
+    return item if isinstance(item, _FROM_TOOLS) else None
+
+
+def source_chunks(found: Any) -> Iterator[chunks.SourceUrlChunk]:
+    """The web pages in a provider's citations or search results, which each provider nests in its own way."""
+    if isinstance(found, dict):
+        fields = cast(Json, found)
+        url, title = fields.get('url') or fields.get('uri'), fields.get('title')
+        if isinstance(url, str) and url.startswith(('https://', 'http://')):
+            yield chunks.SourceUrlChunk(source_id=url, url=url, title=title if isinstance(title, str) else None)
+        found = list(fields.values())
+    if isinstance(found, list):
+        for item in cast('list[Any]', found):
+            yield from source_chunks(item)
+
+
+def cited(details: Json | None) -> Iterator[chunks.SourceUrlChunk]:
+    """The pages that a text or a response cites in its `provider_details`."""
+    return source_chunks([details.get('citations'), details.get('annotations')] if details else None)

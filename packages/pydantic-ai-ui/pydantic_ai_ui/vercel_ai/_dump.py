@@ -1,0 +1,164 @@
+"""From a history to the UI messages that streaming it would have left in the client."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
+
+from pydantic_ai import DeferredToolRequests
+from pydantic_ai.history import is_result, last_exchange, open_calls, pending_requests
+from pydantic_ai.messages import (
+    BaseToolCallPart,
+    CachePoint,
+    FilePart,
+    ModelMessage,
+    ModelResponse,
+    NativeToolReturnPart,
+    SystemPromptPart,
+    TextContent,
+    TextPart,
+    ThinkingPart,
+    UploadedFile,
+    UserContent,
+    UserPromptPart,
+)
+
+from .._approvals import Approvals
+from .._events import waiting_calls
+from .._messages import Json, Result, error_text, file_url
+from . import response_types as chunks
+from ._chunks import METADATA_KEY, PAUSED, call_chunk, cited, provider_metadata, result_chunks
+from .request_types import UIMessage
+
+Role: TypeAlias = Literal['system', 'user', 'assistant']
+MessageIdFunc: TypeAlias = Callable[[ModelMessage, Role, int], str]
+
+
+def stable_id(message: ModelMessage, role: str, index: int) -> str:
+    """An id that is the same each time that the history is dumped."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f'{message.run_id} {message.timestamp} {role} {index}'))
+
+
+class Dumper:
+    """Collects the UI messages of one history."""
+
+    def __init__(self, sdk_version: int, message_id: MessageIdFunc) -> None:
+        self._sdk_version, self._message_id = sdk_version, message_id
+        self._messages: list[Json] = []
+        self._calls: dict[str, Json] = {}
+        self._sources: set[str] = set()
+        self._run_id: str | None = None
+
+    def dump(
+        self, messages: Sequence[ModelMessage], approvals: Approvals, conversation_id: str | None
+    ) -> list[UIMessage]:
+        """The messages, with what the history is waiting for."""
+        for message in messages:
+            if message.kind == 'response':
+                self._response(message)
+                continue
+            # A prompt beside results is a tool's `ToolReturn.content`, unless a new run began with it.
+            from_tools = (
+                any(map(is_result, message.parts)) and self._run_id is not None and message.run_id == self._run_id
+            )
+            for part in message.parts:
+                if isinstance(part, SystemPromptPart):
+                    self._begin(message, 'system', [{'type': 'text', 'text': part.content}])
+                elif isinstance(part, UserPromptPart) and not from_tools:
+                    items = [part.content] if isinstance(part.content, str) else part.content
+                    self._begin(message, 'user', list(_user_parts(items)))
+                elif is_result(part):
+                    self._result(part)
+        if calls := open_calls(messages):
+            response = last_exchange(messages)[0]
+            assert isinstance(response, ModelResponse)
+            requests = pending_requests(messages) or DeferredToolRequests(approvals=calls)
+            self._ask(requests, response, approvals, conversation_id or response.conversation_id or '')
+        return [UIMessage.model_validate(message) for message in self._messages]
+
+    def _begin(self, message: ModelMessage, role: Role, parts: list[Json]) -> None:
+        self._messages.append(
+            {'id': self._message_id(message, role, len(self._messages)), 'role': role, 'parts': parts}
+        )
+        self._sources.clear()
+
+    def _add(self, part: Json) -> None:
+        self._messages[-1]['parts'].append(part)
+
+    def _response(self, response: ModelResponse) -> None:
+        if not self._messages or self._messages[-1]['role'] != 'assistant':
+            self._begin(response, 'assistant', [])
+        self._run_id = response.run_id
+        self._add({'type': 'step-start'})
+        for part in response.parts:
+            if isinstance(part, (TextPart, ThinkingPart)):
+                kind = 'text' if isinstance(part, TextPart) else 'reasoning'
+                self._add(
+                    {'type': kind, 'text': part.content, 'state': 'done', 'providerMetadata': provider_metadata(part)}
+                )
+                self._add_chunks(cited(part.provider_details))
+            elif isinstance(part, FilePart):
+                self._add({'type': 'file', 'url': part.content.data_uri, 'mediaType': part.content.media_type})
+            elif isinstance(part, BaseToolCallPart):
+                self._call(part)
+            elif isinstance(part, NativeToolReturnPart):
+                self._result(part)
+        self._add_chunks(cited(response.provider_details))
+
+    def _call(self, call: BaseToolCallPart) -> Json:
+        chunk = call_chunk(call)
+        self._calls[call.tool_call_id] = part = {
+            'type': f'tool-{call.tool_name}',
+            'toolCallId': call.tool_call_id,
+            'state': 'input-available',
+            'input': chunk.input,
+            'providerExecuted': chunk.provider_executed,
+            'callProviderMetadata': chunk.provider_metadata,
+        }
+        self._add(part)
+        return part
+
+    def _result(self, result: Result) -> None:
+        if not (part := self._calls.get(result.tool_call_id)):
+            return
+        first, *rest = result_chunks(result, self._sdk_version)
+        if isinstance(first, chunks.ToolOutputAvailableChunk):
+            part.update(state='output-available', output=first.output)
+        elif isinstance(first, chunks.ToolOutputErrorChunk):
+            part.update(state='output-error', errorText=first.error_text)
+        else:
+            approval: Json = {'id': result.tool_call_id, 'approved': False, 'reason': error_text(result)}
+            part.update(state='output-denied', approval=approval)
+        self._add_chunks(rest)
+
+    def _add_chunks(self, found: Iterable[chunks.BaseChunk]) -> None:
+        for fields in (chunk.as_dict() for chunk in found):
+            if not fields.get('transient') and fields.get('sourceId') not in self._sources:
+                self._sources.update([fields['sourceId']] if 'sourceId' in fields else ())
+                self._add(fields)
+
+    def _ask(
+        self, requests: DeferredToolRequests, response: ModelResponse, approvals: Approvals, conversation_id: str
+    ) -> None:
+        for one in waiting_calls(requests, response, approvals, conversation_id):
+            id = one.call.tool_call_id
+            if one.outer_id:
+                self._calls[one.outer_id].update(state='output-available', output=PAUSED)
+            part = self._call(one.call) if one.outer_id else self._calls[id]
+            if one.approval and self._sdk_version > 5:
+                # A response that no run made may be a client's invention, and is never signed.
+                part.update(state='approval-requested', approval={'id': str(one.approval) if response.run_id else id})
+
+
+def _user_parts(items: Sequence[UserContent]) -> Iterator[Json]:
+    for item in items:
+        if isinstance(item, (str, TextContent)):
+            yield {'type': 'text', 'text': item if isinstance(item, str) else item.content}
+        elif not isinstance(item, CachePoint):
+            part: dict[str, Any] = {'type': 'file', 'url': file_url(item), 'mediaType': item.media_type}
+            if isinstance(item, UploadedFile):
+                part['providerMetadata'] = {
+                    METADATA_KEY: {'file_id': item.file_id, 'provider_name': item.provider_name}
+                }
+            yield part
