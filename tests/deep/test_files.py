@@ -67,6 +67,7 @@ def test_ls_read_and_write(workspace):
         (call('read_file', path=''), 'Is a directory'),
         (call('read_file', path='/a\0b'), 'no NUL'),
         (call('read_file', path='x' * 5000), 'at most 4096'),
+        (call('write_file', path='a/' * 200, content=''), '128 levels'),
         (call('read_file', path='/../x'), 'outside'),
         (call('ls', path='/src/app.py'), 'Not a directory'),
         (call('ls', path='/nothing'), 'No such file'),
@@ -214,7 +215,7 @@ def test_replace_all_and_its_size_limit(root):
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.sampled_from([b'a', b' ', b'\n', b'\r\n', b'\xe9', 'ü'.encode(), b'\xff']), max_size=12).map(b''.join),
+    st.lists(st.sampled_from([b'a', b'\r', b'\n', b'\r\n', b'\xe9', 'ü'.encode(), b'\xff']), max_size=12).map(b''.join),
     st.sampled_from([b'', b'\xef\xbb\xbf']),
 )
 def test_a_whole_file_as_shown_matches(tmp_path_factory, body, bom):

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -56,20 +57,26 @@ def test_files_as_people_save_them(tmp_path, data):
         ('---\nname: x\n---\n', 'needs a `description`'),
         ('---\n- a\n---\n', 'needs a `name`'),
         ('---\nname: [x]\ndescription: y\n---\n', 'needs a `name`'),
-        ('---\nname: x\ndescription: Use when: asked\n---\n', 'invalid YAML on line 3'),
+        ('---\nname: x\ndescription: "a" b\n---\n', 'invalid YAML near .description'),
+        ('---\nname: \x1b[1m\n---\n', 'unacceptable character'),
         ('---\nname: ' + '[' * 1000 + '\n---\n', 'invalid YAML'),
         (SKILL, "already has a skill named 'review'"),
         (SKILL.encode('utf-16'), 'UTF-16'),
         (SKILL + 'x' * 200_000, 'over 200000'),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_skill_is_named_and_hides_no_other(tmp_path, data, cause):
     make(tmp_path, {'review/SKILL.md': SKILL, 'wrong/SKILL.md': data})
     with pytest.warns(UserWarning, match=f'wrong is left out: .*{cause}'):
         skills = SkillsToolset([tmp_path])
     listed, loaded = use(skills, call('list_skills'), call('load_skill', skill_name='wrong'))
-    assert listed.startswith(f'{LISTED}\n- wrong (broken') and cause in listed and cause in loaded
+    assert listed.startswith(f'{LISTED}\n- wrong (broken') and re.search(cause, listed) and re.search(cause, loaded)
+
+
+def test_a_description_with_an_unquoted_colon(tmp_path):
+    skills = SkillsToolset([make(tmp_path, {'SKILL.md': '---\nname: a\ndescription: Use when: asked\n---\n'})])
+    assert use(skills, call('list_skills')) == ['- a: Use when: asked']
 
 
 def test_resources_cannot_escape(tmp_path):

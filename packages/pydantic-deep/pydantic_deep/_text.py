@@ -87,14 +87,16 @@ def _lines(text: io.TextIOWrapper, column: int) -> Iterator[str]:
 
 def replace(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
     """Replace text as it is shown. Gives the new bytes, and how many places changed."""
-    old, new = shown(old), shown(new)
+    _check_size(len(data))
+    raw = data.decode(errors='surrogateescape')
+    text = shown(raw)
+    if '\r\n' not in old or old not in text:  # a CRLF is shown only where the file has a second CR
+        old, new = shown(old), shown(new)
     if not old:
         raise WorkspaceError('`old_string` is empty. Give the text to replace, or use write_file.')
     if old == new:
         raise WorkspaceError('`old_string` and `new_string` are the same.')
-    _check_size(len(data))
-    raw = data.decode(errors='surrogateescape')
-    starts = _places(shown(raw), old, replace_all)
+    starts = _places(text, old, replace_all)
     _check_size(len(data) + len(starts) * (len(new) - len(old)))
     # The shown text lacks the CR of each CRLF. These are the positions, in it, of the LFs that had one.
     crlfs = [found.start() - before for before, found in enumerate(re.finditer('\r\n', raw))]

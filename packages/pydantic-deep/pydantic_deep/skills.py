@@ -22,6 +22,8 @@ MAX_SKILL = 200_000
 MAX_CATALOGUE = 4000
 """The longest list of skills that goes into every request."""
 _FRONTMATTER = re.compile(r'\s*---[^\S\n]*\n(.*?)^---[^\S\n]*$(.*)', re.DOTALL | re.MULTILINE)
+# "description: Use when: ..." is not YAML, but people write it.
+_UNQUOTED = re.compile(r'^description: +(\w.*: .*)', re.MULTILINE)
 
 
 @dataclass
@@ -137,11 +139,12 @@ def _read(folder: Path) -> tuple[Skill, str]:
 def _fields(frontmatter: str) -> dict[str, Any]:
     import yaml
 
+    frontmatter = _UNQUOTED.sub(r'description: >\n  \1', frontmatter)
     try:
         fields = yaml.load(frontmatter, yaml.BaseLoader)  # all values are text: a skill may be named `404` or `no`
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, 'problem_mark', None)
-        where = f' on line {mark.line + 2}' if mark else ''
-        problem = getattr(error, 'problem', None) or 'it cannot be read'
-        raise WorkspaceError(f'SKILL.md has invalid YAML{where}: {problem}. Quote a value that holds `: `.') from None
+        where = f' near {mark.get_snippet().splitlines()[0].strip()!r}' if mark else ''
+        problem = getattr(error, 'problem', None) or str(error).partition('\n')[0]
+        raise WorkspaceError(f'SKILL.md has invalid YAML{where}: {problem}') from None
     return cast('dict[str, Any]', fields) if isinstance(fields, dict) else {}

@@ -95,13 +95,15 @@ class Compaction(AbstractCapability[AgentDepsT]):
 
     async def _ask(self, ctx: RunContext[Any], model: Model, record: str) -> str:
         request = ModelRequest.user_text_prompt(record, instructions=self.instructions)
-        meter, response = ctx.tool_manager and ctx.tool_manager.parent.meter, None
-        assert meter is not None
+        assert ctx.tool_manager and ctx.tool_manager.parent.meter
+        meter = ctx.tool_manager.parent.meter
         meter.begin_request()
         try:
             response = await model.request([request], None, ModelRequestParameters())
-        finally:
-            meter.end_request(response)
+        except BaseException:
+            meter.end_request(None)
+            raise
+        meter.end_request(response)
         meter.check_response(response)
         summary = (response.text or '').strip()
         if not summary or response.finish_reason in ('length', 'content_filter', 'error'):

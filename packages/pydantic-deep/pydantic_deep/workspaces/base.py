@@ -16,6 +16,7 @@ from .._text import BLOCK, as_text, shown
 
 IGNORE_FILES = ('.gitignore', '.ignore', '.rgignore')
 MAX_PATH = 4096
+MAX_DEPTH = 128
 MAX_MATCH = 500
 OUTSIDE = 'This path leads outside the root folder.'
 
@@ -76,8 +77,8 @@ class Workspace(ABC):
 
     def normalize(self, path: str) -> str:
         """A path as the model wrote it, in the form that the other methods take."""
-        if len(path) > MAX_PATH or '\0' in path:
-            raise WorkspaceError(f'A path has at most {MAX_PATH} characters, and no NUL.')
+        if len(path) > MAX_PATH or path.count('/') > MAX_DEPTH or '\0' in path:
+            raise WorkspaceError(f'A path has at most {MAX_PATH} characters and {MAX_DEPTH} levels, and no NUL.')
         relative = posixpath.normpath(path.lstrip('/'))
         if relative.partition('/')[0] == '..':
             raise WorkspaceError(OUTSIDE)
@@ -85,7 +86,7 @@ class Workspace(ABC):
 
     def walk(self, path: str, depth: int | None = None) -> Iterator[str]:
         """The files below a folder, without links, `.git` and what ignore files name. Depth 1 is the folder's own."""
-        entries = self._lister()
+        entries, deepest = self._lister(), min(depth or MAX_DEPTH, MAX_DEPTH)
         stack = [(path.rstrip('/'), entries(path), _patterns.IgnoreRules(self._rules_in(path)), 1)]
         while stack:
             folder, held, rules, level = stack.pop()
@@ -94,9 +95,9 @@ class Workspace(ABC):
             below = list[str]()
             for name, kind in sorted(held):
                 child = f'{folder}/{name}'
-                if name != '.git' and kind == 'file' and not rules.hides(child):
+                if name != '.git' and kind == 'file' and not rules.hides(shown(child)):
                     yield child
-                elif name != '.git' and kind == 'folder' and level != depth and not rules.hides(f'{child}/'):
+                elif name != '.git' and kind == 'folder' and level < deepest and not rules.hides(shown(child) + '/'):
                     below.append(child)
             for child in reversed(below):
                 with suppress(OSError):
