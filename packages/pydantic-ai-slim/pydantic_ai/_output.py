@@ -183,13 +183,17 @@ class OutputSchema:
         return self.objects[result['kind']], dumps(result.get('data')).decode()
 
     def json_schema(self) -> Json:
-        """The schema of the run's output, as the caller gets it."""
+        """The schema of the run's output."""
+        return self.result_adapter().json_schema(mode='serialization')
+
+    def result_adapter(self) -> TypeAdapter[Any]:
+        """Dumps and loads the run's output, as the caller gets it."""
         outputs: list[Any] = [DeferredToolRequests] if self.allows_deferred else []
         for item in reversed(self.items):
             inner = getattr(item, 'outputs', None) or getattr(item, 'output_function', None)
             outputs[:0] = flatten(item.output if isinstance(item, ToolOutput) else inner or item)  # pyright: ignore[reportUnknownMemberType]
         results = [_result_type(output) for output in outputs]
-        return TypeAdapter[Any](cast(Any, Union)[tuple(results)]).json_schema(mode='serialization')
+        return TypeAdapter[Any](cast(Any, Union)[tuple(results)])
 
 
 def _result_type(output: Any) -> Any:

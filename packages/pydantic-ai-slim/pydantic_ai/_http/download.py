@@ -61,7 +61,7 @@ async def _fetch(file: FileUrl) -> tuple[bytes, str]:
         return inline.data, inline.media_type
     url = httpx.URL(file.url)
     for _ in range(MAX_REDIRECTS + 1):
-        address, proxy = await _checked_address(url, file.force_download == 'allow-local'), proxy_for(url)
+        address, proxy = await _checked_address(url, file.force_download == 'allow-local'), proxy_for(str(url))
         # Connect to the address that was checked: a second look-up could give another.
         target = url if proxy else url.copy_with(host=address)
         headers = {'host': url.netloc.decode(), 'accept-encoding': 'identity'}

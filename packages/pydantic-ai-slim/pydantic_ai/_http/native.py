@@ -1,62 +1,62 @@
-"""The `fast` extra: aiohttp, whose parser is native code, as an httpx transport."""
+"""The `fast` extra: aiohttp, whose parser is native code, behind httpx's interface."""
 
 from __future__ import annotations
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 
 import aiohttp
-import httpx
 
-from .transport import IDLE_SECONDS, tls_context
+from .transport import IDLE_SECONDS, Timeouts, tls_context
 
 _FAILURES = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
+_LARGE_BODY = 2**20
 
 
-def _translated(error: Exception) -> httpx.TransportError:
-    kind = httpx.TimeoutException if isinstance(error, asyncio.TimeoutError) else httpx.NetworkError
-    # The text of this one holds the URL, which for a proxy can hold a password.
-    return kind(error.message if isinstance(error, aiohttp.ClientResponseError) else str(error))
+class RequestError(Exception):
+    """The connection failed. It has the name of httpx's class, by which models recognise it."""
+
+    def __init__(self, error: Exception) -> None:
+        # The text of a response error holds the URL, which for a proxy can hold a password.
+        text = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+        super().__init__(f'{type(error).__name__}: {text}')
 
 
-class _Body(httpx.AsyncByteStream):
+class _Response:
     def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
+        self._response, self.status_code, self.headers = response, response.status, response.headers
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    async def aread(self) -> bytes:
+        return b''.join([chunk async for chunk in self.aiter_bytes()])
+
+    async def aiter_bytes(self) -> AsyncIterator[bytes]:
         try:
             while chunk := await self._response.content.readany():
                 yield chunk
         except _FAILURES as error:
-            raise _translated(error) from None
+            raise RequestError(error) from None
 
     async def aclose(self) -> None:
         self._response.release()  # hangs up unless the body was read to its end
 
 
-class NativeTransport(httpx.AsyncBaseTransport):
-    """Sends whole request bodies, and gives each piece of a response as it arrives."""
+class NativeTransport:
+    """Gives each piece of a response as it arrives."""
 
-    def __init__(self, proxy: str | None, secure: bool) -> None:
+    def __init__(self, secure: bool, proxy: str | None) -> None:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=tls_context() if secure else True)
-        self._session = aiohttp.ClientSession(
-            connector=connector, proxy=proxy, auto_decompress=False, cookie_jar=aiohttp.DummyCookieJar()
-        )
+        self._session = aiohttp.ClientSession(connector=connector, proxy=proxy, cookie_jar=aiohttp.DummyCookieJar())
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        timeout = request.extensions['timeout']
+    async def post(self, url: str, headers: dict[str, str], body: bytes, timeouts: Timeouts) -> _Response:
+        timeout = aiohttp.ClientTimeout(sock_connect=timeouts['connect'], sock_read=timeouts['read'])
+        data = io.BytesIO(body) if len(body) > _LARGE_BODY else body  # which lets other tasks run meanwhile
         try:
-            response = await self._session.request(
-                request.method,
-                str(request.url),
-                headers=request.headers.multi_items(),
-                data=request.content,
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(sock_connect=timeout['connect'], sock_read=timeout['read']),
+            return _Response(
+                await self._session.post(url, headers=headers, data=data, allow_redirects=False, timeout=timeout)
             )
         except _FAILURES as error:
-            raise _translated(error) from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+            raise RequestError(error) from None
 
     async def aclose(self) -> None:
         await self._session.close()

@@ -3,97 +3,86 @@
 from __future__ import annotations
 
 import functools
+import os
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Callable
-from typing import Any
-
-import httpx
+from collections.abc import AsyncIterator, Mapping
+from typing import Protocol, TypeAlias
+from urllib.parse import urlsplit
 
 from .._threads import PerLoop
 
-MAX_IDLE = 256
 IDLE_SECONDS = 30
+Timeouts: TypeAlias = dict[str, float | None]
+"""As `httpx.Timeout.as_dict` gives them."""
+
+
+class Response(Protocol):
+    """The part of `httpx.Response` that models read."""
+
+    @property
+    def status_code(self) -> int: ...
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+    async def aread(self) -> bytes: ...
+
+    def aiter_bytes(self) -> AsyncIterator[bytes]: ...
+
+    async def aclose(self) -> None: ...
+
+
+class Transport(Protocol):
+    """The connections of one event loop to one host."""
+
+    async def post(self, url: str, headers: dict[str, str], body: bytes, timeouts: Timeouts) -> Response: ...
+
+    async def aclose(self) -> None: ...
 
 
 @functools.cache
 def tls_context() -> ssl.SSLContext:
     """Trusts `SSL_CERT_FILE` or `SSL_CERT_DIR` if set, and otherwise certifi. Slow to make, so made once."""
-    return httpx.create_ssl_context()
+    import certifi
+
+    file, folder = os.environ.get('SSL_CERT_FILE'), os.environ.get('SSL_CERT_DIR')
+    return ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder or None)
 
 
-def proxy_for(url: httpx.URL) -> str | None:
+def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for a URL."""
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get('all')
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+    proxies, parts = urllib.request.getproxies(), urlsplit(url)
+    proxy = proxies.get(parts.scheme) or proxies.get('all')
+    if not proxy or urllib.request.proxy_bypass(parts.netloc.rpartition('@')[2]):
         return None
     return proxy if '://' in proxy else f'http://{proxy}'
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, stream: Any, on_close: Callable[[], Any]) -> None:
-        self._stream, self._on_close = stream, on_close
-
-    def __aiter__(self) -> AsyncIterator[bytes]:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return aiter(self._stream)
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-        await self._on_close()
-
-
-class StackedTransport(httpx.AsyncBaseTransport):
-    """httpx's own transport, one for each connection: its pool scans every connection at every request."""
-
-    def __init__(self, proxy: str | None, secure: bool) -> None:
-        # Without TLS no certificate is checked, and an empty context saves loading them.
-        verify = tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        limits = httpx.Limits(max_connections=1, keepalive_expiry=IDLE_SECONDS)
-        self._connect = functools.partial(httpx.AsyncHTTPTransport, verify=verify, proxy=proxy, limits=limits)
-        self._idle: list[httpx.AsyncHTTPTransport] = []
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        connection = self._idle.pop() if self._idle else self._connect()
-
-        async def release() -> None:
-            if len(self._idle) < MAX_IDLE:
-                self._idle.append(connection)
-            else:
-                await connection.aclose()
-
-        response = await connection.handle_async_request(request)
-        response.stream = _Body(response.stream, release)
-        return response
-
-    async def aclose(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
-
-
-def _connect(url: httpx.URL, proxy: str | None) -> httpx.AsyncBaseTransport:
+def _connect(secure: bool, proxy: str | None) -> Transport:
     if proxy is None or proxy.startswith('http'):  # aiohttp speaks no SOCKS
         try:
             from .native import NativeTransport
         except ImportError:
             pass
         else:
-            return NativeTransport(proxy, url.scheme == 'https')
-    return StackedTransport(proxy, url.scheme == 'https')
+            return NativeTransport(secure, proxy)
+    from .plain import PlainTransport
+
+    return PlainTransport(secure, proxy)
 
 
-async def _close(transports: dict[Any, httpx.AsyncBaseTransport]) -> None:
+async def _close(transports: dict[tuple[str, str | None], Transport]) -> None:
     for transport in transports.values():
         await transport.aclose()
 
 
-_transports = PerLoop[dict[Any, httpx.AsyncBaseTransport]](dict, _close)
+_transports = PerLoop[dict[tuple[str, str | None], Transport]](dict, _close)
 
 
-async def send(request: httpx.Request, proxy: str | None) -> httpx.Response:
-    """Send a request on the running loop's connections. The caller reads and closes the response."""
-    transports, url = await _transports.get(), request.url
-    key = url.raw_scheme, url.raw_host, url.port, proxy
-    if key not in transports:
-        transports[key] = _connect(url, proxy)
-    return await transports[key].handle_async_request(request)
+async def shared_transport(origin: str, proxy: str | None) -> Transport:
+    """The running loop's connections to a scheme and host."""
+    transports = await _transports.get()
+    if (origin, proxy) not in transports:
+        transports[origin, proxy] = _connect(origin.startswith('https'), proxy)
+    return transports[origin, proxy]

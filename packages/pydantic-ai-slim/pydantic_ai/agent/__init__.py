@@ -10,10 +10,11 @@ from .._utils import setting
 from ..messages import ModelMessage
 from ..run import AgentRun, AgentRunResult
 from ._agent import Agent
-from ._options import AgentRetries, RunOptions
+from ._options import AgentOptions, AgentRetries, RunOptions
 
 __all__ = [
     'Agent',
+    'AgentOptions',
     'AgentRetries',
     'AgentRun',
     'AgentRunResult',

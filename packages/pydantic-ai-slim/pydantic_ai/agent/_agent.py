@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, overload
 
 from typing_extensions import Self, Unpack
 
-from .._instructions import AgentInstructions, Instructions, PromptFunc, writer
-from .._loop.plan import EndStrategy, EventStreamHandler, Plan, SystemPrompt
+from .._instructions import Instructions, PromptFunc, writer
+from .._loop.plan import EndStrategy, Plan, SystemPrompt
 from .._loop.run import Run
 from .._output import OutputSchema
 from .._output_runner import OutputStep
@@ -22,22 +22,19 @@ from .._run_context import AgentDepsT, RunContext
 from .._threads import call, chosen_executor
 from .._utils import setting
 from ..capabilities import AbstractCapability, CombinedCapability
-from ..capabilities.abstract import AgentModelSettings
 from ..exceptions import UserError
 from ..history import load_history
 from ..models import Model, infer_model
 from ..output import OutputDataT, OutputSpec
 from ..tool_manager import ParallelExecutionMode, ToolManager
-from ..tools import Tool, ToolFuncEither
 from ..toolsets import AbstractToolset, AgentToolset, CombinedToolset, DynamicToolset, FunctionToolset, ToolsetFunc
 from ..toolsets.dynamic import as_toolset
 from ..toolsets.function import ToolDecorators
 from ._front_ends import FrontEnds
-from ._options import AgentMetadata, AgentRetries, Overrides, RunOptions, as_retries, check_keywords
+from ._options import AgentOptions, AgentRetries, Overrides, RunOptions, as_retries, check_keywords
 from ._run_methods import Prompt, RunMethods
 
 if TYPE_CHECKING:
-    from ..concurrency import ConcurrencyLimit, ConcurrencyLimiter
     from ..models.instrumented import InstrumentationSettings
 
 F = TypeVar('F', bound=Callable[..., Any])
@@ -59,79 +56,65 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         model: A `Model`, or a string such as `'openai:gpt-5.2'`. It can also be given to each run.
         output_type: What a run ends with: a type, a function, a marker such as `NativeOutput`, or a list of those.
             The default is `str`.
-        instructions: Texts or functions, sent with every request and not carried over from a history.
-        system_prompt: Texts that open the history and stay in it.
-        deps_type: The type of `ctx.deps`, for type checkers.
-        name: By default, the name of the variable that holds the agent.
-        description: What it is for. `SubAgents` shows this to the model.
-        model_settings: Settings, or a function that gives them at each step.
-        retries: How many failures in a row go back to the model. The default is 1.
-        validation_context: Pydantic's validation context for arguments and output, or a function that gives it.
-        tools: Functions or `Tool`s.
-        toolsets: Toolsets, or functions that pick one at each step.
-        defer_model_check: Look the model up at the first run, so that importing the agent needs no key.
-        end_strategy: What becomes of other calls in the response that gives the output. `'early'` skips them,
-            `'graceful'` runs function tools, and `'exhaustive'` also runs further output tools.
-        metadata: A dict, or a function that gives one, for `ctx.metadata` and `result.metadata`.
-        tool_timeout: Seconds that a tool may take, unless it has a time-out of its own.
-        max_concurrency: How many runs may be under way at once.
-        capabilities: Reusable tools, instructions, settings and hooks.
-        event_stream_handler: Gets the events of every run that is given no handler of its own.
         result_type: Another name for `output_type`.
+        options: The keywords of `AgentOptions`.
     """
+
+    @overload
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        output_type: OutputSpec[OutputDataT] = str,
+        **options: Unpack[AgentOptions[AgentDepsT]],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        result_type: OutputSpec[OutputDataT],
+        **options: Unpack[AgentOptions[AgentDepsT]],
+    ) -> None: ...
 
     def __init__(
         self,
         model: Model | str | None = None,
         *,
-        output_type: OutputSpec[OutputDataT] = ...,  # pyright: ignore[reportArgumentType]
-        instructions: AgentInstructions[AgentDepsT] = None,
-        system_prompt: str | Sequence[str] = (),
-        deps_type: type[AgentDepsT] = NoneType,
-        name: str | None = None,
-        description: str | None = None,
-        model_settings: AgentModelSettings[AgentDepsT] | None = None,
-        retries: int | AgentRetries | None = None,
-        validation_context: Any = None,
-        tools: Sequence[Tool[AgentDepsT] | ToolFuncEither[AgentDepsT, ...]] = (),
-        toolsets: Sequence[AgentToolset[AgentDepsT]] | None = None,
-        defer_model_check: bool = False,
-        end_strategy: EndStrategy = 'graceful',
-        metadata: AgentMetadata[AgentDepsT] | None = None,
-        tool_timeout: float | None = None,
-        max_concurrency: int | ConcurrencyLimit | ConcurrencyLimiter | None = None,
-        capabilities: Sequence[AbstractCapability[AgentDepsT]] | None = None,
-        event_stream_handler: EventStreamHandler[AgentDepsT] | None = None,
-        result_type: OutputSpec[OutputDataT] = ...,  # pyright: ignore[reportArgumentType]
+        output_type: Any = str,
+        result_type: Any = str,
+        **options: Unpack[AgentOptions[AgentDepsT]],
     ) -> None:
-        # Type checkers infer the output from a default, unless that is `...`.
-        named: list[Any] = [given for given in cast(Any, (output_type, result_type)) if given is not ...]
-        if len(named) > 1:
+        check_keywords(options, AgentOptions)
+        if result_type is not str and output_type is not str:
             raise UserError('`result_type` is another name for `output_type`. Give only one.')
-        if end_strategy not in get_args(EndStrategy):
-            raise UserError(f'`end_strategy` must be one of {get_args(EndStrategy)}, not {end_strategy!r}')
-        self.model = model if model is None or defer_model_check else infer_model(model)
-        self.description, self.deps_type, self.model_settings = description, deps_type, model_settings
-        self.end_strategy: EndStrategy = end_strategy
-        self.event_stream_handler = event_stream_handler
-        self._name, self._name_sought = name, False
-        self._output_type: Any = named[0] if named else str
+        self.end_strategy: EndStrategy = options.get('end_strategy', 'graceful')
+        if self.end_strategy not in get_args(EndStrategy):
+            raise UserError(f'`end_strategy` must be one of {get_args(EndStrategy)}, not {self.end_strategy!r}')
+        self.model = model if model is None or options.get('defer_model_check') else infer_model(model)
+        self.description = options.get('description')
+        self.deps_type: type[Any] = options.get('deps_type', NoneType)
+        self.model_settings = options.get('model_settings')
+        self.event_stream_handler = options.get('event_stream_handler')
+        self._options = options
+        self._name, self._name_sought = options.get('name'), False
+        self._output_type = result_type if output_type is str else output_type
         self._output = OutputSchema(self._output_type)
         self._validators: list[OutputStep] = []
-        self._instructions = Instructions(instructions)
-        texts = [system_prompt] if isinstance(system_prompt, str) else system_prompt
-        self._system_prompts = [SystemPrompt(text) for text in texts]
-        self._function_toolset = _OwnTools(tools)
-        self._toolsets = [as_toolset(toolset) for toolset in toolsets or ()]
-        self._capabilities = list(capabilities or ())
-        self._retries: AgentRetries = {'tools': 1, 'output': 1, **as_retries(retries)}
-        self._validation_context, self._metadata, self._tool_timeout = validation_context, metadata, tool_timeout
+        self._instructions = Instructions(options.get('instructions'))
+        texts = options.get('system_prompt', ())
+        self._system_prompts = [SystemPrompt(text) for text in ([texts] if isinstance(texts, str) else texts)]
+        self._function_toolset = _OwnTools(options.get('tools', ()))
+        self._toolsets = [as_toolset(toolset) for toolset in options.get('toolsets') or ()]
+        self._capabilities = list(options.get('capabilities') or ())
+        self._retries = as_retries(options.get('retries'))
         self._entered: list[AbstractToolset[Any]] = []
         self._limiter = None
-        if max_concurrency is not None:
+        if (limit := options.get('max_concurrency')) is not None:
             from ..concurrency import ConcurrencyLimiter
 
-            self._limiter = ConcurrencyLimiter.from_limit(max_concurrency)
+            self._limiter = ConcurrencyLimiter.from_limit(limit)
 
     @property
     def name(self) -> str | None:
@@ -304,11 +287,11 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
             defaults=_for_all_agents,
             agent_settings=agent_settings,
             run_settings=run_settings,
-            metadata=list(filter(None, layers('metadata', self._metadata))),
-            validation_context=self._validation_context,
+            metadata=list(filter(None, layers('metadata', self._options.get('metadata')))),
+            validation_context=self._options.get('validation_context'),
             tool_retries=retries.get('tools', 1),
             output_retries=retries.get('output', 1),
-            tool_timeout=self._tool_timeout,
+            tool_timeout=self._options.get('tool_timeout'),
             end_strategy=self.end_strategy,
             handler=options.get('event_stream_handler') or self.event_stream_handler,
             limiter=self._limiter,

@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from typing_extensions import Self
 
+from .._threads import run_sync
+from .._utils import needs_extra
+
 if TYPE_CHECKING:
     from mcp.server import MCPServer
+    from starlette.applications import Starlette
 
     from ..capabilities import AbstractCapability
+    from ..messages import ModelMessage
     from ..models import Model
+    from ..settings import ModelSettings
+    from ..usage import UsageLimits
     from .spec import AgentSpec
 
 
@@ -41,6 +48,58 @@ class FrontEnds:
         from .spec import AgentSpec
 
         return cls.from_spec(AgentSpec.from_file(path, fmt), **arguments)
+
+    async def to_cli(
+        self,
+        deps: Any = None,
+        prog_name: str = 'pydantic-ai',
+        message_history: Sequence[ModelMessage] | None = None,
+        model_settings: ModelSettings | None = None,
+        usage_limits: UsageLimits | None = None,
+        model: Model | str | None = None,
+    ) -> None:
+        """Chat with the agent in the terminal until the user leaves. `prog_name` stands before the cursor."""
+        with needs_extra('cli', 'A chat in the terminal'):
+            from pydantic_ai_cli.terminal import chat
+
+        options = {'deps': deps, 'model_settings': model_settings, 'usage_limits': usage_limits, 'model': model}
+        await chat(cast(Any, self), prog_name, message_history, cast(Any, options))
+
+    def to_cli_sync(
+        self,
+        deps: Any = None,
+        prog_name: str = 'pydantic-ai',
+        message_history: Sequence[ModelMessage] | None = None,
+        model_settings: ModelSettings | None = None,
+        usage_limits: UsageLimits | None = None,
+        model: Model | str | None = None,
+    ) -> None:
+        """`to_cli` for sync code."""
+        run_sync(self.to_cli(deps, prog_name, message_history, model_settings, usage_limits, model))
+
+    def to_web(
+        self,
+        *,
+        models: Sequence[Model | str] | Mapping[str, Model | str] | None = None,
+        deps: Any = None,
+        model_settings: ModelSettings | None = None,
+        instructions: str | None = None,
+        html_source: str | os.PathLike[str] | None = None,
+        allowed_hosts: Sequence[str] | None = None,
+    ) -> Starlette:
+        """An ASGI app with a chat page. `pydantic_ai_cli.web.create_app` explains the keywords."""
+        with needs_extra('web', 'The web chat'):
+            from pydantic_ai_cli.web import create_app
+
+        return create_app(
+            cast(Any, self),
+            models=models,
+            deps=deps,
+            model_settings=model_settings,
+            instructions=instructions,
+            html_source=html_source,
+            allowed_hosts=allowed_hosts,
+        )
 
     def to_mcp(self, **options: Any) -> MCPServer:
         """An MCP server with this agent as a tool. The options are those of `pydantic_ai.mcp.agent_to_mcp`."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 from typing_extensions import TypedDict
 
 from .._deferred import DeferredToolResults
 from .._instructions import AgentInstructions
-from .._loop.plan import EventStreamHandler
+from .._loop.plan import EndStrategy, EventStreamHandler
 from .._run_context import AgentDepsT, RunContext
 from ..capabilities import AbstractCapability
 from ..capabilities.abstract import AgentModelSettings
@@ -19,6 +19,9 @@ from ..models import Model
 from ..tools import Tool, ToolFuncEither
 from ..toolsets import AgentToolset
 from ..usage import RunUsage, UsageLimits
+
+if TYPE_CHECKING:
+    from ..concurrency import AnyConcurrencyLimit
 
 AgentMetadata: TypeAlias = dict[str, Any] | Callable[[RunContext[AgentDepsT]], dict[str, Any]]
 
@@ -30,14 +33,50 @@ class AgentRetries(TypedDict, total=False):
     output: int
 
 
-class _Shared(TypedDict, Generic[AgentDepsT], total=False):
+class _Common(TypedDict, Generic[AgentDepsT], total=False):
+    instructions: AgentInstructions[AgentDepsT]
+    """Texts or functions, sent with every request and not carried over from a history."""
+    model_settings: AgentModelSettings[AgentDepsT] | None
+    """Settings, or a function that gives them at each step."""
+    toolsets: Sequence[AgentToolset[AgentDepsT]] | None
+    """Toolsets, or functions that pick one at each step."""
+    metadata: AgentMetadata[AgentDepsT] | None
+    """A dict, or a function that gives one, for `ctx.metadata` and `result.metadata`."""
+    retries: int | AgentRetries | None
+    """How many failures in a row go back to the model. The default is 1."""
+
+
+class AgentOptions(_Common[AgentDepsT], total=False):
+    """The keywords of `Agent`."""
+
+    deps_type: type[AgentDepsT]
+    """The type of `ctx.deps`, for type checkers."""
+    system_prompt: str | Sequence[str]
+    """Texts that open the history and stay in it."""
+    name: str | None
+    """By default, the name of the variable that holds the agent."""
+    description: str | None
+    """What it is for. `SubAgents` shows this to the model."""
+    tools: Sequence[Tool[AgentDepsT] | ToolFuncEither[AgentDepsT, ...]]
+    capabilities: Sequence[AbstractCapability[AgentDepsT]] | None
+    validation_context: Any
+    """Pydantic's validation context for arguments and output, or a function that gives it."""
+    defer_model_check: bool
+    """Look the model up at the first run, so that importing the agent needs no key."""
+    end_strategy: EndStrategy
+    """What becomes of other calls in the response that gives the output. `'early'` skips them, `'graceful'` (the
+    default) runs function tools, and `'exhaustive'` also runs further output tools."""
+    tool_timeout: float | None
+    """Seconds that a tool may take, unless it has a time-out of its own."""
+    max_concurrency: AnyConcurrencyLimit
+    """How many runs may be under way at once."""
+    event_stream_handler: EventStreamHandler[AgentDepsT] | None
+    """Gets the events of every run that is given no handler of its own."""
+
+
+class _Shared(_Common[AgentDepsT], total=False):
     deps: AgentDepsT
     model: Model | str | None
-    instructions: AgentInstructions[AgentDepsT]
-    model_settings: AgentModelSettings[AgentDepsT] | None
-    toolsets: Sequence[AgentToolset[AgentDepsT]] | None
-    metadata: AgentMetadata[AgentDepsT] | None
-    retries: int | AgentRetries | None
 
 
 class RunOptions(_Shared[AgentDepsT], total=False):

@@ -12,8 +12,6 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar, cast
 
-import httpx
-
 from .._http.sse import EventReader
 from .._json import Json, as_object, dumps, loads
 from .._run_context import RunContext
@@ -28,7 +26,7 @@ from ..exceptions import (
 from ..messages import FileUrl, ModelMessage, ModelResponse
 from ..native_tools import AbstractNativeTool
 from ..profiles import ModelProfileSpec
-from ..providers import Provider, infer_provider, is_provider_setting
+from ..providers import Provider, Response, infer_provider, is_provider_setting
 from ..settings import ModelSettings
 from ._assembler import Assembler
 from ._base import Model, check_allow_model_requests
@@ -182,7 +180,7 @@ class HttpModel(Model):
         given: ModelSettings | None,
         parameters: ModelRequestParameters,
         stream: bool,
-    ) -> tuple[Callable[[], Awaitable[httpx.Response]], ModelRequestParameters]:
+    ) -> tuple[Callable[[], Awaitable[Response]], ModelRequestParameters]:
         check_allow_model_requests()
         given, parameters = self.prepare_request(given, parameters)
         settings: Json = {key: value for key, value in (given or {}).items() if value is not None}
@@ -193,7 +191,7 @@ class HttpModel(Model):
         fields = {**fields, **settings.get('extra_body', {})}
         body, headers = dumps(fields), self.headers(settings, fields)
 
-        async def post() -> httpx.Response:
+        async def post() -> Response:
             response = await self._provider.post(path, body, headers, settings.get('timeout'))
             if response.status_code >= 300:
                 text = self._provider.redact((await self._body(response)).decode(errors='replace'))
@@ -232,10 +230,10 @@ class HttpModel(Model):
             # By name, because a user's client may be of httpx2, whose classes are unrelated.
             if not any(cls.__name__ == 'RequestError' for cls in type(error).__mro__):
                 raise
-            reason = self._provider.redact(f'{type(error).__name__}: {error}')
+            reason = self._provider.redact(f'{type(error).__name__}: {error}'.removeprefix('RequestError: '))
             raise ModelConnectionError(self.model_name, f'The connection to {self.base_url} failed. {reason}') from None
 
-    async def _body(self, response: httpx.Response) -> bytes:
+    async def _body(self, response: Response) -> bytes:
         async with aclosing(response):
             return await response.aread()
 
@@ -247,7 +245,7 @@ class HttpModel(Model):
         self._decode(decoder, decoder.document, [body])
         decoder.close()
 
-    async def _read_stream(self, decoder: Decoder, response: httpx.Response) -> AsyncGenerator[None]:
+    async def _read_stream(self, decoder: Decoder, response: Response) -> AsyncGenerator[None]:
         with self._typed_failures():
             if 'json' in response.headers.get('content-type', ''):  # a server that does not stream, or an error
                 body = await self._body(response)
@@ -268,7 +266,7 @@ class HttpModel(Model):
         if not decoder.out.finished:
             raise ModelAPIError(self.model_name, f'The stream from {self.base_url} ended before the reply was complete')
 
-    async def _batches(self, response: httpx.Response) -> AsyncGenerator[list[bytes]]:
+    async def _batches(self, response: Response) -> AsyncGenerator[list[bytes]]:
         reader = EventReader()
         async with aclosing(cast('AsyncGenerator[bytes]', response.aiter_bytes())) as chunks:
             async for chunk in chunks:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
+from base64 import b64encode
 from typing import Any, ClassVar
+from urllib.parse import parse_qsl, unquote_to_bytes, urlencode, urlsplit
 
-import httpx
-
-from .._http import transport
+from .._http.transport import Response, Timeouts, proxy_for, shared_transport
 from ..exceptions import UserError
 from ..profiles import ModelProfile
 from ._registry import PREFIXES, infer_provider
 
-__all__ = ['Provider', 'infer_provider']
+__all__ = ['Provider', 'Response', 'infer_provider']
 
-_DEFAULT_TIMEOUT = httpx.Timeout(600, connect=10)
+_DEFAULT_TIMEOUTS: Timeouts = {'connect': 10, 'read': 600, 'write': 600, 'pool': 600}
 _HEADERS = {'content-type': 'application/json', 'accept-encoding': 'gzip', 'user-agent': 'pydantic-ai'}
 
 
@@ -52,16 +52,16 @@ class Provider:
             raise self._missing(self.key_variables[0], 'api_key')
         if not (self._key.isascii() and self._key.isprintable()):
             raise UserError(f'The API key for {self.name} holds a character that no key has. Copy it again.')
-        url = httpx.URL(address.strip())
-        if url.scheme not in ('http', 'https') or not url.host:
+        url = urlsplit(address.strip())
+        if url.scheme not in ('http', 'https') or not url.hostname:
             raise UserError(f"The base URL for {self.name} must start with 'http://' or 'https://'")
-        self._login = httpx.BasicAuth(url.username, url.password) if url.userinfo else None
-        self._query = url.params
-        self.base_url = str(url.copy_with(userinfo=b'', query=None)).rstrip('/')
+        login, _, host = url.netloc.rpartition('@')
+        self._login = {'authorization': f'Basic {b64encode(unquote_to_bytes(login)).decode()}'} if login else {}
+        self._origin, self._query = f'{url.scheme}://{host}', dict(parse_qsl(url.query, keep_blank_values=True))
+        self.base_url = self._origin + url.path.rstrip('/')
         """The address, without any password or query."""
         self.client, self.max_retries = http_client, max_retries
-        self._proxy = transport.proxy_for(url)
-        self._urls: dict[str, httpx.URL] = {}
+        self._proxy = proxy_for(self.base_url)
 
     def _missing(self, variable: str | None, parameter: str) -> UserError:
         environment = f'Set the `{variable}` environment variable, or pass' if variable else 'Pass'
@@ -79,34 +79,29 @@ class Provider:
         """The text without the key, which some servers repeat in their errors."""
         return text.replace(self._key, '[api key]') if len(self._key) >= 8 else text
 
-    async def post(self, path: str, body: bytes, headers: dict[str, str], timeout: Any) -> httpx.Response:
+    async def post(self, path: str, body: bytes, headers: dict[str, str], timeout: Any) -> Response:
         """Send one request. The caller reads the response and closes it."""
-        if (url := self._urls.get(path)) is None:
-            url = httpx.URL(self.base_url + path)
-            url = self._urls[path] = url.copy_merge_params(self._query) if self._query else url
-        headers = {**_HEADERS, **(self.auth_headers(self._key) if self._key else {}), **headers}
-        if self.client is not None:
-            if timeout is None and self.client.timeout.read != 5:  # httpx's default is too short for any model
-                timeout = self.client.timeout
-            limits = _limits(timeout)
-            request = self.client.build_request('POST', str(url), content=body, headers=headers)
-            request.extensions['timeout'] = limits
-        else:
-            request = httpx.Request(
-                'POST', url, content=body, headers=headers, extensions={'timeout': _limits(timeout)}
-            )
-        if self._login:
-            next(self._login.auth_flow(request))
-        return await (self.client.send(request, stream=True) if self.client else transport.send(request, self._proxy))
+        url = self.base_url + path
+        if self._query:
+            url += ('&' if '?' in path else '?') + urlencode(self._query)
+        headers = {**_HEADERS, **(self.auth_headers(self._key) if self._key else {}), **self._login, **headers}
+        if self.client is None:
+            transport = await shared_transport(self._origin, self._proxy)
+            return await transport.post(url, headers, body, _timeouts(timeout))
+        if timeout is None and self.client.timeout.read != 5:  # httpx's default is too short for any model
+            timeout = self.client.timeout
+        request = self.client.build_request('POST', url, content=body, headers=headers)
+        request.extensions['timeout'] = _timeouts(timeout)
+        return await self.client.send(request, stream=True)
 
     def __repr__(self) -> str:
         return f'{type(self).__name__}(base_url={self.base_url!r})'
 
 
-def _limits(timeout: Any) -> dict[str, float | None]:
+def _timeouts(timeout: Any) -> Timeouts:
     if isinstance(timeout, (int, float)):
-        timeout = httpx.Timeout(timeout)
-    return (timeout or _DEFAULT_TIMEOUT).as_dict()
+        return dict.fromkeys(_DEFAULT_TIMEOUTS, timeout)
+    return _DEFAULT_TIMEOUTS if timeout is None else timeout.as_dict()
 
 
 def is_provider_setting(key: str) -> bool:

@@ -48,7 +48,7 @@ class AzureProvider(Provider):
         if not path.endswith('/v1'):
             self.base_url = root + ('/openai' if self._dated else '/openai/v1')
         if version:
-            self._query = self._query.set('api-version', version)
+            self._query['api-version'] = version
 
     def auth_headers(self, api_key: str) -> dict[str, str]:
         return {'api-key': api_key}
