@@ -1,0 +1,1 @@
+"""The `pai` command, and the chats behind `Agent.to_cli` and `Agent.to_web`."""

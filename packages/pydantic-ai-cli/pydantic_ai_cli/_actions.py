@@ -1,0 +1,147 @@
+"""What `pai` does with its arguments."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from argparse import Namespace
+from contextlib import AsyncExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai import Agent
+from pydantic_ai.agent import RunOptions
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.history import pending_requests
+from pydantic_ai.models import infer_model
+from pydantic_ai_persistence import ConversationNotFound, ConversationStore, StepPersistence
+
+from ._display import open_display
+from ._loading import default_model, load_agent, load_object, piped_text
+from ._session import Session, Status, Turn, new_id
+from ._stores import own_store
+from ._text import as_json, describe, inert
+
+EXIT_CODES: dict[Status, int] = {'answered': 0, 'failed': 1, 'paused': 3, 'cut_off': 4, 'stopped': 130}
+
+
+def act(arguments: Namespace) -> int:
+    """Do what was asked, and give the exit code."""
+    try:
+        with redirect_stdout(sys.stderr):  # the agent's module may print
+            model = next(iter(arguments.model), None) if arguments.web else arguments.model
+            agent = load_agent(arguments.agent, model)
+            deps = load_object(arguments.deps, 'deps') if arguments.deps else None
+        return _serve(arguments, agent, deps) if arguments.web else asyncio.run(_in_terminal(arguments, agent, deps))
+    except asyncio.CancelledError:
+        return EXIT_CODES['stopped']
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        print(f'Error: {inert(describe(error))}', file=sys.stderr)
+        if arguments.json:
+            print(as_json(_report(Turn('failed', error=describe(error)), None)))
+        return 2 if isinstance(error, (UserError, ImportError, ConversationNotFound)) else 1
+
+
+def _serve(arguments: Namespace, agent: Agent[Any, Any], deps: Any) -> int:
+    try:
+        from .web import create_app, serve
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'The web chat needs the `web` extra ({error}). From a checkout of this project, '
+            "run: pip install './packages/pydantic-ai-slim[web]'"
+        ) from error
+
+    models = arguments.model or (None if agent.model else [asyncio.run(default_model())])
+    if arguments.model:
+        agent.model = None  # as in the terminal, -m replaces the agent's own
+    hosts = [*arguments.allowed_host, arguments.host]
+    app = create_app(agent, models=models, deps=deps, instructions=arguments.instructions, allowed_hosts=hosts)
+    serve(app, arguments.host, arguments.port)
+    return 0
+
+
+async def _in_terminal(arguments: Namespace, agent: Agent[Any, Any], deps: Any) -> int:
+    async with AsyncExitStack() as stack:
+        options: RunOptions[Any] = {'deps': deps, 'instructions': arguments.instructions}
+        if store := _store(arguments, agent, options):
+            stack.callback(store.close)
+            if arguments.list:
+                return await _list(store, arguments.json)
+            if arguments.delete is not None:
+                await store.delete(arguments.delete)
+                return 0
+        prompt = '\n\n'.join(text for text in (arguments.prompt, piped_text()) if text.strip()) or None
+        session = await _session(arguments, agent, options, store)
+        interactive = not (arguments.prompt or arguments.json) and sys.stdin and sys.stdin.isatty()
+        if not (prompt or interactive or session.history):
+            raise UserError('There is nothing to send. Give a prompt, or pipe text in.')
+        await stack.enter_async_context(agent)
+        if interactive:
+            from .terminal import converse
+
+            await converse(session, agent.name or 'pai')
+            if store and session.history:
+                session.display.note(f'Continue this conversation with --resume {options.get("conversation_id")}')
+            return 0
+        turn = await session.ask(prompt)
+        if arguments.json:
+            print(as_json(_report(turn, session)), flush=True)
+        return EXIT_CODES[turn.status]
+
+
+def _store(arguments: Namespace, agent: Agent[Any, Any], options: RunOptions[Any]) -> ConversationStore | None:
+    """The agent's own store if it has one. Otherwise ours, which is added to the options."""
+    if store := own_store(agent):
+        if arguments.store or arguments.no_store:
+            raise UserError('This agent stores its conversations itself, so --store and --no-store do not apply')
+        return store
+    if arguments.no_store:
+        return None
+    data = os.environ.get('XDG_DATA_HOME') or '~/.local/share'
+    store = ConversationStore(arguments.store or os.environ.get('PAI_STORE') or Path(data, 'pai', 'conversations.db'))
+    options['capabilities'] = [StepPersistence(store)]
+    return store
+
+
+async def _session(
+    arguments: Namespace, agent: Agent[Any, Any], options: RunOptions[Any], store: ConversationStore | None
+) -> Session:
+    id: str | None = arguments.resume
+    if store and arguments.latest:
+        if not (latest := await store.list_conversations(limit=1)):
+            raise UserError('There is no stored conversation to continue')
+        id = latest[0].id
+    history = await store.load(id) if store and id is not None else []
+    options['conversation_id'] = id or new_id()
+    options['model'] = infer_model(arguments.model or agent.model or await default_model(history))
+    display = open_display(arguments.quiet, arguments.json)
+    return Session(agent, display, options, history, stored=store is not None, approve_all=arguments.yes)
+
+
+async def _list(store: ConversationStore, json: bool) -> int:
+    conversations = await store.list_conversations()
+    if json:
+        print(as_json(conversations))
+    for one in () if json else conversations:
+        print(inert(f'{one.id}  {one.updated_at.astimezone():%Y-%m-%d %H:%M}  {one.state:10}  {one.title}'))
+    sys.stdout.flush()
+    return 0
+
+
+def _report(turn: Turn, session: Session | None) -> dict[str, Any]:
+    waiting = session and pending_requests(session.history)
+    cost = turn.spending.cost()
+    return {
+        'status': turn.status,
+        'output': turn.output,
+        'error': turn.error,
+        'pending': [
+            {'tool': call.tool_name, 'arguments': call.args_as_dict()}
+            for call in (waiting.approvals + waiting.calls if waiting else ())
+        ],
+        'usage': {**turn.spending.counts(), 'cost': None if cost is None else float(cost)},
+        'conversation_id': session.options.get('conversation_id') if session and session.stored else None,
+    }

@@ -1,0 +1,55 @@
+"""Tokens and dollars, for both chats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import ModelRequestContext
+
+_WITHOUT_PRICE = ('local', None)  # known beforehand, which saves loading the table
+
+
+@dataclass
+class Spending(AbstractCapability[Any]):
+    """Collects the responses of a run and of its delegates, since each has the price of its own model."""
+
+    responses: list[ModelResponse] = field(default_factory=list[ModelResponse])
+    reaches_delegates = True
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        self.responses.append(response)
+        return response
+
+    def cost(self) -> Decimal | None:
+        """US dollars, or `None` unless every price is known."""
+        if not self.responses or any(response.provider_name in _WITHOUT_PRICE for response in self.responses):
+            return None
+        try:
+            return sum((response.cost().total_price for response in self.responses), Decimal())
+        except (LookupError, ImportError):
+            return None
+
+    def counts(self) -> dict[str, int]:
+        """Requests and tokens."""
+        return {
+            'requests': len(self.responses),
+            'input_tokens': sum(response.usage.input_tokens for response in self.responses),
+            'output_tokens': sum(response.usage.output_tokens for response in self.responses),
+        }
+
+    def summary(self) -> str:
+        """One line, such as `gpt-4o · 120 in, 45 out · 2 requests · $0.00075`."""
+        models = dict.fromkeys(filter(None, (response.model_name for response in self.responses)))
+        facts = [*models, '{input_tokens:,} in, {output_tokens:,} out'.format(**self.counts())]
+        if len(self.responses) > 1:
+            facts.append(f'{len(self.responses)} requests')
+        if (cost := self.cost()) is not None:
+            facts.append(f'${cost:.{max(2, 1 - cost.adjusted()) if cost else 2}f}')
+        return ' · '.join(facts)

@@ -1,0 +1,148 @@
+"""The routes of the web chat: the page's files, its configuration, and the Vercel adapter."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from pydantic_ai import Agent, AgentRunResult, DeferredToolRequests
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.models import Model, infer_model
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai_persistence import ConversationNotFound
+from pydantic_ai_ui import RequestError
+from pydantic_ai_ui.vercel_ai import VercelAIAdapter
+from pydantic_ai_ui.vercel_ai.response_types import DataChunk
+
+from .._spending import Spending
+from .._stores import own_store
+from .._text import as_data
+from ._guard import Guard, host_names
+
+Models = Sequence[Model | str] | Mapping[str, Model | str]
+
+_PAGE = Path(__file__).with_name('page')
+_MEDIA_TYPES = {'.html': 'text/html', '.css': 'text/css', '.js': 'text/javascript'}
+_NO_FRAMES = "frame-ancestors 'none'"  # or another site could trick the user into a click on Approve
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; "
+    f"form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'; {_NO_FRAMES}"
+)
+
+
+def create_app(
+    agent: Agent[Any, Any],
+    *,
+    models: Models | None = None,
+    deps: Any = None,
+    model_settings: ModelSettings | None = None,
+    instructions: str | None = None,
+    html_source: str | os.PathLike[str] | None = None,
+    allowed_hosts: Sequence[str] | None = None,
+) -> Starlette:
+    """An ASGI app with a chat page for the agent. It has no login.
+
+    Args:
+        agent: The agent to chat with.
+        models: Models to offer after the agent's own, as a list or by label.
+        deps: The deps of every run.
+        model_settings: Added to the agent's.
+        instructions: Added to the agent's.
+        html_source: An HTML file of your own, to serve in place of the page.
+        allowed_hosts: Names to answer to besides loopback, such as `'chat.example.com'` or `'*.example.com'`.
+    """
+    offered, store = _by_label(agent, models or ()), own_store(agent)
+
+    async def configure(request: Request) -> Response:
+        return JSONResponse({'name': agent.name, 'description': agent.description, 'models': list(offered)})
+
+    async def chat(request: Request) -> Response:
+        adapter = await VercelAIAdapter[Any, Any].from_request(request, agent=agent, sdk_version=6)
+        label = getattr(adapter.run_input, 'model', None) or next(iter(offered))
+        if not isinstance(label, str) or label not in offered:
+            raise RequestError('model: is not one that this chat offers')
+        spending, history = Spending(), None
+        if store:
+            with suppress(ConversationNotFound):
+                history = await store.load(adapter.run_input.id)
+        events = adapter.run_stream(
+            model=offered[label],
+            deps=deps,
+            model_settings=model_settings,
+            instructions=instructions,
+            message_history=history,
+            capabilities=[spending],
+            on_complete=lambda result: _closing_chunks(result, spending),
+        )
+        return adapter.streaming_response(events)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncGenerator[None]:
+        async with agent:
+            yield
+
+    routes = [
+        _own_page(html_source) if html_source else _file('/', _PAGE / 'index.html'),
+        *(_file(f'/{path.name}', path) for path in _PAGE.iterdir() if path.suffix in ('.css', '.js')),
+        Route('/api/configure', configure),
+        Route('/api/chat', chat, methods=['POST']),
+    ]
+    return Starlette(routes=routes, middleware=[Middleware(Guard, host_names(allowed_hosts or ()))], lifespan=lifespan)
+
+
+def _by_label(agent: Agent[Any, Any], models: Models) -> dict[str, Model]:
+    given = [models] if isinstance(models, (str, Model)) else models
+    pairs = list(given.items()) if isinstance(given, Mapping) else [(None, model) for model in given]
+    labelled = [(label, infer_model(model)) for label, model in pairs]
+    if agent.model:
+        own = infer_model(agent.model)
+        same = next((pair for pair in labelled if _name(pair[1]) == _name(own)), None)
+        labelled = [same or (None, own), *(pair for pair in labelled if pair is not same)]
+    offered: dict[str, Model] = {}
+    for label, model in labelled:
+        label = label or _name(model)
+        offered[f'{label} ({len(offered) + 1})' if label in offered else label] = model
+    if not offered:
+        raise UserError('There is no model: give `model` to the agent, or `models` to the chat')
+    return offered
+
+
+def _name(model: Model) -> str:
+    return f'{model.system}:{model.model_name}'
+
+
+async def _closing_chunks(result: AgentRunResult[Any], spending: Spending) -> AsyncGenerator[DataChunk]:
+    """The output, unless it is the text that has streamed, and the usage."""
+    output = result.output
+    if not isinstance(output, DeferredToolRequests) and not (
+        isinstance(output, str) and output == result.response.text
+    ):
+        yield DataChunk(type='data-output', data=as_data(output))
+    if spending.responses:
+        yield DataChunk(type='data-usage', data=await asyncio.to_thread(spending.summary))  # prices are slow to load
+
+
+def _own_page(source: str | os.PathLike[str]) -> Route:
+    if not (path := Path(source).expanduser()).is_file():
+        raise UserError(f'`html_source` must be a file on this computer, and {str(source)!r} is not')
+    return _file('/', path, _NO_FRAMES)
+
+
+def _file(url: str, path: Path, policy: str = _POLICY) -> Route:
+    content, media_type = path.read_bytes(), _MEDIA_TYPES.get(path.suffix, 'text/html')
+    headers = {'content-security-policy': policy, 'x-content-type-options': 'nosniff', 'cache-control': 'no-cache'}
+
+    async def send(request: Request) -> Response:
+        return Response(content, headers=headers, media_type=media_type)
+
+    return Route(url, send)
