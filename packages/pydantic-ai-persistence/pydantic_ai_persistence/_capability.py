@@ -68,6 +68,11 @@ class _Recorder(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
     ) -> AgentRunResult[Any]:
+        if getattr(ctx, 'in_workflow', False):
+            raise UserError(
+                'A workflow cannot use `StepPersistence`: a replay would load what the first attempt stored. '
+                'The engine already keeps each step, so pass `message_history` from run to run.'
+            )
         if any(other._holds == self._holds for other in _above.get()):
             raise UserError(
                 f'This run would wait for ever for the conversation {self._writer.id!r}, which it is inside of. '

@@ -59,7 +59,7 @@ class PostgreSQL:
 
     def __init__(self, url: str) -> None:
         try:
-            import psycopg
+            import psycopg.conninfo
         except ModuleNotFoundError as error:
             raise ImportError(
                 'PostgreSQL needs the `postgres` extra. From a checkout of this project, '
@@ -69,7 +69,8 @@ class PostgreSQL:
             self._options: dict[str, Any] = {'connect_timeout': 10, **psycopg.conninfo.conninfo_to_dict(url)}
         except psycopg.Error:  # its message would quote the password
             raise UserError('The PostgreSQL URL is not valid. Percent-encode its special characters.') from None
-        self._connect, self.error = psycopg.connect, psycopg.Error
+        self._connect = psycopg.connect
+        self.error: type[Exception] = psycopg.Error
         host = str(self._options.get('host', '')).rpartition('@')[2]
         self.name = f'postgresql://{host}:{self._options.get("port", 5432)}/{self._options.get("dbname", "")}'
 

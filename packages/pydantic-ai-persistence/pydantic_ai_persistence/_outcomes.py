@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from pydantic_ai import RunContext
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, CallPaused, ModelRetry, ToolFailed, UserError
-from pydantic_ai.history import Pending, last_exchange, write_pending
+from pydantic_ai.history import Pending, last_exchange, read_pending, write_pending
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -70,3 +70,19 @@ def outcome_of(call: ToolCallPart, ctx: RunContext[Any], value: Any) -> ModelReq
     else:
         message.parts = [ToolReturnPart(name, value, id)]
     return message
+
+
+def value_of(outcome: ModelRequest, call_id: str) -> Any:
+    """Undo `outcome_of`. A signal is returned, not raised."""
+    if pending := read_pending([ModelResponse([ToolCallPart('', None, call_id)]), outcome]).get(call_id):
+        if pending.inner:
+            return CallPaused(pending.inner, pending.state)
+        return (ApprovalRequired if pending.kind == 'approval' else CallDeferred)(pending.metadata)
+    result, *more = cast('list[Any]', outcome.parts)
+    if isinstance(result, RetryPromptPart):
+        return ModelRetry(str(result.content))
+    if result.outcome == 'failed':
+        return ToolFailed(result.content)
+    if more or result.metadata is not None:
+        return ToolReturn(result.content, content=more[0].content if more else None, metadata=result.metadata)
+    return result.content

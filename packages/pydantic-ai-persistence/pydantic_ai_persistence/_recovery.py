@@ -17,7 +17,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, ModelRequestPart, T
 
 from ._errors import ConversationConflict
 from ._outcomes import UNKNOWN
-from ._store import decode
+from ._store import decode, prompts_of
 
 
 def reconcile(
@@ -29,11 +29,12 @@ def reconcile(
     positions = {_identity(message): position for position, message in enumerate(stored)}
     known = next((index for index in reversed(range(len(given))) if _identity(given[index]) in positions), None)
     if known is None:
-        raise ConversationConflict(
-            f'`message_history` is no part of the stored conversation {id!r}. '
-            'Leave it out, since the history loads by itself, or give another `conversation_id`.'
-        )
-    missed, added = stored[positions[_identity(given[known])] + 1 :], given[known + 1 :]
+        missed, results = _beyond_copy(id, stored, given)
+        if not missed:
+            return [*stored, *results], results
+        added = []
+    else:
+        missed, added = stored[positions[_identity(given[known])] + 1 :], given[known + 1 :]
     if not missed:
         return given, added
     if added or (not answering and any(message.kind == 'response' for message in missed)):
@@ -42,6 +43,27 @@ def reconcile(
             'Leave it out to continue from the end, or fork the conversation.'
         )
     return stored, []
+
+
+def _beyond_copy(
+    id: str, stored: list[ModelMessage], copy: list[ModelMessage]
+) -> tuple[list[ModelMessage], list[ModelMessage]]:
+    """For a browser's copy, which only its prompts identify: the turns that it lacks, and its results of open calls."""
+    prompts = ((position, text) for position, message in enumerate(stored) for text in prompts_of(message))
+    last = None
+    for wanted in (text for message in copy for text in prompts_of(message)):
+        if (last := next((position for position, text in prompts if text == wanted), None)) is None:
+            break
+    if last is None:
+        raise ConversationConflict(
+            f'`message_history` is no part of the stored conversation {id!r}. '
+            'Leave it out, since the history loads by itself, or give another `conversation_id`.'
+        )
+    turns = (position for position, _ in prompts if not any(map(is_result, stored[position].parts)))
+    pending = read_pending(stored)
+    outside = {call_id for call_id, reason in pending.items() if reason.kind == 'call'}
+    parts = [part for message in copy for part in message.parts if is_result(part) and part.tool_call_id in outside]
+    return stored[next(turns, len(stored)) :], [ModelRequest(parts)] if parts else []
 
 
 def _identity(message: ModelMessage) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelMessage
 
 from ._database import Database, Query
 from ._errors import ConversationBusy, ConversationConflict, StoreError
-from ._store import State, check_id, decode, encode, read
+from ._store import State, check_id, decode, encode, prompts_of, read
 
 TITLE_LENGTH = 100
 
@@ -175,7 +175,5 @@ class Writer:
 
 
 def _title(messages: Sequence[ModelMessage]) -> str:
-    prompts = (part.content for message in messages for part in message.parts if part.part_kind == 'user-prompt')
-    texts = (item for prompt in prompts for item in ([prompt] if isinstance(prompt, str) else prompt))
-    first = next((text for text in texts if isinstance(text, str)), '')[: 10 * TITLE_LENGTH]
+    first = next((text for message in messages for text in prompts_of(message)), '')[: 10 * TITLE_LENGTH]
     return ''.join(filter(str.isprintable, ' '.join(first.split())))[:TITLE_LENGTH]

@@ -1,0 +1,70 @@
+"""Which failures are worth another attempt, and how one is recorded without the objects that it refers to."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+from typing import Any
+
+from pydantic import PydanticUserError, ValidationError
+
+from pydantic_ai.exceptions import AgentRunError, FallbackExceptionGroup, ModelAPIError, ModelHTTPError, UserError
+
+_BUGS = (TypeError, AttributeError, NameError, AssertionError, ImportError, NotImplementedError, ValidationError)
+
+
+class StepError(RuntimeError):
+    """Stands for an exception of a step that cannot be rebuilt from its record."""
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether another attempt could succeed."""
+    if isinstance(error, FallbackExceptionGroup):
+        return any(map(may_pass, error.exceptions))
+    if isinstance(error, ModelHTTPError):
+        busy = error.status_code in (408, 409, 425, 429) and 'insufficient_quota' not in str(error.body)
+        return busy or error.status_code >= 500
+    return isinstance(error, ModelAPIError) or not isinstance(
+        error, (AgentRunError, UserError, PydanticUserError, *_BUGS)
+    )
+
+
+def record(error: BaseException) -> dict[str, Any]:
+    """The error as JSON data. Attributes that are not such data are left out: a request, say, has a key in it."""
+    cls, text = type(error), str(error)
+    attributes = {name: value for name, value in vars(error).items() if _is_data(value) and name != 'messages'}
+    return {
+        'class': [cls.__module__, cls.__qualname__],
+        'text': text,
+        'args': list(error.args) if _is_data(error.args) else [getattr(error, 'message', text)],
+        'attributes': attributes,
+        'members': list(map(record, error.exceptions)) if isinstance(error, FallbackExceptionGroup) else None,
+    }
+
+
+def rebuild(recorded: dict[str, Any]) -> Exception:
+    """An error of the recorded class, if that is imported and reads the same, and otherwise a `StepError`."""
+    module, name = recorded['class']
+    with contextlib.suppress(Exception):
+        if recorded['members']:
+            return FallbackExceptionGroup(recorded['args'][0], [rebuild(member) for member in recorded['members']])
+        cls: Any = sys.modules[module]
+        for part in name.split('.'):
+            cls = getattr(cls, part)
+        if issubclass(cls, Exception):
+            # The constructors of built-in errors take their `args`. Those of others may take anything.
+            error = cls(*recorded['args']) if module == 'builtins' else cls.__new__(cls)
+            error.args = tuple(recorded['args'])
+            vars(error).update(recorded['attributes'])
+            if module == 'builtins' or str(error) == recorded['text']:
+                return error
+    return StepError(f'{name}: {recorded["text"]}')
+
+
+def _is_data(value: object) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,179 @@
+"""The work that an engine checkpoints. A step holds its input, and gives its result as JSON text."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeAlias, cast
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from pydantic_ai import RunContext, ToolDefinition
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ModelRetry
+from pydantic_ai.messages import (
+    HandleResponseEvent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    RetryPromptPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tool_manager import Meter, Parent, ToolManager, ValidatedToolCall
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool
+from pydantic_ai.usage import RunUsage
+
+from .._outcomes import SIGNALS, outcome_of
+
+Handler: TypeAlias = Callable[[RunContext[Any], AsyncIterable[Any]], Awaitable[None]]
+Listing: TypeAlias = tuple[list[tuple[ToolDefinition, int | None]], list[str]]
+"""Each tool with its `max_retries`, and the instructions of their toolset."""
+CallResult: TypeAlias = tuple[ModelRequest, RunUsage]
+"""The outcome of a call, and what its delegates spent."""
+
+
+@functools.cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    listed = cast(Any, list)[shape]  # a bare dataclass takes no config
+    return TypeAdapter(listed, config=ConfigDict(ser_json_bytes='base64'))
+
+
+def dump(shape: Any, value: Any) -> str:
+    """A value of that type as JSON."""
+    return _adapter(shape).dump_json([value])[1:-1].decode()
+
+
+def load(shape: Any, text: str) -> Any:
+    """Undo `dump`."""
+    return _adapter(shape).validate_json(f'[{text}]')[0]
+
+
+def handed_down(ctx: RunContext[Any]) -> list[AbstractCapability[Any]]:
+    """The capabilities that the agent itself gives to its delegates."""
+    found: list[AbstractCapability[Any]] = []
+    if ctx.agent:
+        ctx.agent.root_capability.apply(found.append)
+    return [capability for capability in found if capability.reaches_delegates]
+
+
+@dataclass
+class ModelStep:
+    """One request. The handler gets its events as they arrive."""
+
+    kind: ClassVar[str] = 'model_request'
+    messages: list[ModelMessage]
+    settings: dict[str, Any] | None
+    parameters: ModelRequestParameters
+    stream: bool
+
+    async def run(self, ctx: RunContext[Any], model: Model, handler: Handler | None) -> str:
+        arguments = self.messages, cast(Any, self.settings), self.parameters
+        if not (self.stream or handler):
+            return dump(ModelResponse, await model.request(*arguments))
+        async with model.request_stream(*arguments, ctx) as stream:
+            responses = (message for message in self.messages if message.kind == 'response')
+            stream.assembler.taken_ids = {call.tool_call_id for response in responses for call in response.tool_calls}
+            if handler:
+                await handler(ctx, stream)
+            while await stream.read():
+                pass
+        return dump(ModelResponse, stream.get())
+
+
+@dataclass
+class ListStep:
+    """Asks a toolset that may do I/O, such as an MCP server, what it offers."""
+
+    kind: ClassVar[str] = 'get_tools'
+
+    async def run(self, ctx: RunContext[Any], toolset: AbstractToolset[Any], handler: Handler | None) -> str:
+        toolset = await toolset.for_run_step(ctx)
+        tools = [(tool.tool_def, tool.max_retries) for tool in (await toolset.get_tools(ctx)).values()]
+        texts = await toolset.get_instructions(ctx) or ()
+        return dump(Listing, (tools, [texts] if isinstance(texts, str) else list(texts)))
+
+
+@dataclass
+class ToolStep:
+    """One call."""
+
+    kind: ClassVar[str] = 'call_tool'
+    call: ToolCallPart
+    timeout: float | None
+    once: bool
+    """Whether it acts on an approval, so that a second attempt is forbidden."""
+
+    async def run(
+        self,
+        ctx: RunContext[Any],
+        toolset: AbstractToolset[Any],
+        handler: Handler | None,
+        validated: tuple[ToolsetTool[Any], dict[str, Any]] | None = None,
+    ) -> str:
+        # Delegates count on copies. The run adds `spent` afterwards, and so it does in a replay.
+        ctx, spent = copy.copy(ctx), RunUsage()
+        ctx.usage = copy.copy(ctx.usage)
+        meter = Meter(spent, None, Meter(ctx.usage, ctx.usage_limits, None))
+        parent = replace(
+            ctx.tool_manager.parent if ctx.tool_manager else Parent(handed_down=handed_down(ctx)), meter=meter
+        )
+        manager = ToolManager(toolset, ctx=ctx, default_timeout=self.timeout, parent=parent)
+        try:
+            tool, args = validated or await self._validate(ctx, manager)
+            ready = ValidatedToolCall(self.call, tool, ctx, True, args)
+            value = await manager.execute_tool_call(ready, wrap_validation_errors=False)
+            spent.tool_calls -= 1  # the run counts this call itself
+        except SIGNALS as signal:
+            value = signal
+        return self.ended(ctx, value, spent)
+
+    def ended(self, ctx: RunContext[Any], value: Any, spent: RunUsage | None = None) -> str:
+        """The result of this step for a value or a signal."""
+        outcome = outcome_of(self.call, ctx, value)
+        for part in outcome.parts:
+            if isinstance(part, ToolReturnPart):
+                part.model_response_str()  # raises for a result that is not data, which would be kept as its repr
+        return dump(CallResult, (outcome, spent or RunUsage()))
+
+    async def _validate(self, ctx: RunContext[Any], manager: ToolManager[Any]) -> tuple[ToolsetTool[Any], Any]:
+        manager.toolset = toolset = await manager.toolset.for_run_step(ctx)
+        manager.tools = await toolset.get_tools(ctx)
+        if isinstance(toolset, FunctionToolset):  # the workflow has called these functions
+            manager.tools = {name: replace(tool, args_validator_func=None) for name, tool in manager.tools.items()}
+        try:
+            checked = await manager.validate_tool_call(
+                self.call,
+                approved=ctx.tool_call_approved,
+                metadata=ctx.tool_call_metadata,
+                wrap_validation_errors=False,
+            )
+        except ValidationError as error:
+            raise ModelRetry(f'Validation failed: {RetryPromptPart.from_error(error).content}') from error
+        if checked.deferral:
+            raise checked.deferral
+        assert checked.tool is not None
+        return checked.tool, checked.validated_args
+
+
+@dataclass
+class EventsStep:
+    """Gives the handler the events of tool calls."""
+
+    kind: ClassVar[str] = 'event_stream_handler'
+    events: list[HandleResponseEvent]
+
+    async def run(self, ctx: RunContext[Any], target: None, handler: Handler | None) -> str:
+        async def stream() -> AsyncIterator[HandleResponseEvent]:
+            for event in self.events:
+                yield event
+
+        if handler:
+            await handler(ctx, stream())
+        return 'null'
+
+
+Step: TypeAlias = ModelStep | ListStep | ToolStep | EventsStep

@@ -1,0 +1,151 @@
+"""Durable runs on DBOS."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from typing import Any, Literal, TypeAlias
+
+from dbos import DBOS, StepOptions
+from dbos import error as dbos_errors
+
+from pydantic_ai import Agent, AgentRunResult, RunContext, ToolDefinition
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ToolCallPart
+
+from ._durable.capability import Durability
+from ._durable.failures import StepError, may_pass, rebuild, record
+from ._durable.steps import EventsStep, Handler, ListStep, ModelStep, Step, ToolStep
+from ._outcomes import UNKNOWN
+
+__all__ = ['DBOSDurability', 'DBOSParallelExecutionMode', 'StepConfig', 'StepError']
+
+StepConfig: TypeAlias = StepOptions
+DBOSParallelExecutionMode: TypeAlias = Literal['parallel', 'sequential', 'parallel_ordered_events']
+
+_RETRIED: StepConfig = {'retries_allowed': True, 'max_attempts': 5}
+
+
+class _Failed(Exception):
+    """What DBOS pickles in place of a step's own exception. Its argument is the record of that."""
+
+    def __str__(self) -> str:
+        return self.args[0]['text']
+
+
+class DBOSDurability(Durability):
+    """Makes each model request and tool call a DBOS step, when the agent runs inside a `@DBOS.workflow()`.
+
+    Args:
+        name: What the steps' names start with. By default, the agent's name.
+        event_stream_handler: Gets the run's events inside steps: live, and not again in a replay.
+        model_step_config: Options for requests. By default, five attempts.
+        tool_step_config: Options for calls of function tools. By default, one attempt.
+        mcp_step_config: Options for other toolsets. By default, five attempts at a listing and one at a call.
+        event_stream_handler_step_config: Options for the steps that hand over the events of tool calls.
+        parallel_execution_mode: How the calls of one response run. By default, as they do outside a workflow.
+    """
+
+    engine, runs_steps_here = 'dbos', True
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        event_stream_handler: Handler | None = None,
+        model_step_config: StepConfig | None = None,
+        tool_step_config: StepConfig | None = None,
+        mcp_step_config: StepConfig | None = None,
+        event_stream_handler_step_config: StepConfig | None = None,
+        parallel_execution_mode: DBOSParallelExecutionMode | None = None,
+    ) -> None:
+        super().__init__(name, event_stream_handler)
+        self._model, self._tools, self._mcp = model_step_config or {}, tool_step_config or {}, mcp_step_config or {}
+        self._events = event_stream_handler_step_config or {}
+        self._mode: DBOSParallelExecutionMode | None = parallel_execution_mode
+
+    def in_workflow(self) -> bool:
+        return DBOS.workflow_id is not None and DBOS.step_id is None
+
+    def begin(self, ctx: RunContext[Any]) -> None:
+        super().begin(ctx)
+        self._reserved: dict[str, list[Any]] = {}
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
+    ) -> AgentRunResult[Any]:
+        with Agent.parallel_tool_call_execution_mode(self._mode) if self._mode else nullcontext():
+            return await handler()
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+    ) -> dict[str, Any]:
+        # Calls are validated in order, whereas hooks that wait can make parallel calls start in any order.
+        if self.in_workflow():
+            self._reserved[call.tool_call_id] = [DBOS.reserve_step(), DBOS.reserve_step()]
+        return args
+
+    def _starter(self, call_id: str | None) -> Callable[..., Awaitable[str]]:
+        reserved = self._reserved.get(call_id or '')
+        return reserved.pop(0).run_async if reserved and self.in_workflow() else DBOS.run_step_async
+
+    async def remember(self, value: str, call_id: str | None = None) -> str:
+        async def give() -> str:
+            return value
+
+        return await self._starter(call_id)({'name': f'{self.name}__{"claim" if call_id else "ids"}'}, give)
+
+    async def perform(
+        self, step: Step, ctx: RunContext[Any], target: Any, tool: ToolDefinition | None = None, validated: Any = None
+    ) -> str:
+        options, call_id, is_first = self._options(step, target, tool), None, True
+        if isinstance(step, ToolStep):
+            call_id = step.call.tool_call_id
+            if step.once:  # only the attempt whose own token was recorded may run the tool
+                token = os.urandom(12).hex()
+                is_first = await self.remember(token, call_id) == token
+
+        async def work() -> str:
+            live = target.wrapped if isinstance(step, (ListStep, ToolStep)) else target
+            try:
+                if isinstance(step, ToolStep):
+                    if not is_first:
+                        return step.ended(ctx, ToolFailed(UNKNOWN))
+                    return await step.run(ctx, live, self.event_stream_handler, validated)
+                return await step.run(ctx, live, self.event_stream_handler)
+            except dbos_errors.DBOSException:
+                raise
+            except Exception as error:
+                raise _Failed(record(error)) from error
+
+        try:
+            return await self._starter(call_id)(options, work)
+        except (_Failed, dbos_errors.DBOSMaxStepRetriesExceeded) as failure:
+            last = failure if isinstance(failure, _Failed) else failure.errors[-1]
+            if isinstance(last, _Failed):
+                raise rebuild(last.args[0]) from last.__cause__
+            raise
+
+    def _options(self, step: Step, target: Any, tool: ToolDefinition | None) -> StepConfig:
+        name = f'{self.name}__{step.kind}'
+        options: StepConfig
+        if isinstance(step, ModelStep):
+            options = {**_RETRIED, **self._model}
+        elif isinstance(step, ListStep):
+            options = {**_RETRIED, **self._mcp}
+        elif isinstance(step, EventsStep):
+            options = {**_RETRIED, **self._events}
+        else:
+            name += f'__{step.call.tool_name}'
+            options = (self._tools if target.is_plain else self._mcp).copy()
+            options.update(self.tool_config(tool) or {})
+            options['retries_allowed'] = options.get('retries_allowed', False) and not step.once
+        decide = options.get('should_retry') or may_pass
+
+        async def should_retry(failure: BaseException) -> bool:
+            verdict = decide(failure.__cause__ or failure if isinstance(failure, _Failed) else failure)
+            return await verdict if inspect.isawaitable(verdict) else verdict
+
+        return {'name': name, **options, 'should_retry': should_retry}

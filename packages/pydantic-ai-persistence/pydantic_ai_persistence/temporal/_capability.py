@@ -1,0 +1,188 @@
+"""The workflow's side: each step becomes an activity."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from pydantic_core import PydanticSerializationError
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
+from temporalio.workflow import ActivityConfig
+
+from pydantic_ai import Agent, AgentRunResult, RunContext, ToolDefinition
+from pydantic_ai.exceptions import AgentRunError, FallbackExceptionGroup, ToolFailed, UserError
+from pydantic_ai.models import Model
+from pydantic_ai.toolsets import AbstractToolset, ExternalToolset
+
+from .._durable.capability import Durability
+from .._durable.failures import rebuild
+from .._durable.steps import EventsStep, Handler, ModelStep, Step, ToolStep, dump, handed_down
+from .._outcomes import UNKNOWN
+from ._wire import Envelope, leaves, pack, pack_request, place
+
+RUN_ERRORS = (AgentRunError, UserError, FallbackExceptionGroup)
+"""They fail the workflow. Temporal takes any other exception for a bug, and retries the workflow's task for ever."""
+
+_DEFAULTS: ActivityConfig = {
+    'start_to_close_timeout': timedelta(minutes=10),
+    'heartbeat_timeout': timedelta(seconds=30),
+    'retry_policy': RetryPolicy(maximum_attempts=5),
+}
+
+
+class TemporalDurability(Durability):
+    """Makes each model request and tool call an activity, when the agent runs inside a Temporal workflow.
+
+    Args:
+        name: What the activities are named after. By default, the agent's `name`.
+        models: Further models that a run may be given, under names by which workers find them.
+        deps_type: The type as which `deps` cross to workers. By default, the agent's.
+        event_stream_handler: Gets the run's events inside activities: live, and not again in a replay.
+        activity_config: Options for every activity. The three below are laid over it.
+        model_activity_config: Options for requests.
+        toolset_activity_config: Options by the `id` of a toolset. The agent's own tools are `'<agent>'`.
+        event_stream_handler_activity_config: Options for the activities that hand over the events of tool calls.
+        max_payload_bytes: The largest input or result of an activity. Raise it only if the server or a codec allows.
+    """
+
+    engine, runs_steps_here = 'temporal', False
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        models: Mapping[str, Model] | None = None,
+        deps_type: Any = None,
+        event_stream_handler: Handler | None = None,
+        activity_config: ActivityConfig | None = None,
+        model_activity_config: ActivityConfig | None = None,
+        toolset_activity_config: Mapping[str, ActivityConfig] | None = None,
+        event_stream_handler_activity_config: ActivityConfig | None = None,
+        max_payload_bytes: int = 2_000_000,
+    ) -> None:
+        super().__init__(name, event_stream_handler)
+        self.models, self.deps_type, self.max_payload_bytes = dict(models or {}), deps_type, max_payload_bytes
+        self.toolset_configs = dict(toolset_activity_config or {})
+        self._all, self._model = activity_config or {}, model_activity_config or {}
+        self._events = event_stream_handler_activity_config or {}
+
+    def in_workflow(self) -> bool:
+        return workflow.in_workflow()
+
+    def begin(self, ctx: RunContext[Any]) -> None:
+        super().begin(ctx)
+        assert ctx.agent is not None
+        self._agent = ctx.agent
+
+    def check_size(self, payload: bytes, what: str) -> bytes:
+        """The payload, unless Temporal would refuse it."""
+        if len(payload) > self.max_payload_bytes:
+            raise UserError(
+                f'{what} is {len(payload):,} bytes, and a Temporal payload holds {self.max_payload_bytes:,}. '
+                'Pass large files by URL, and shorten long histories with `ProcessHistory`.'
+            )
+        return payload
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
+        found: list[AbstractToolset[Any]] = []
+        toolset.apply(lambda leaf: None if isinstance(leaf, ExternalToolset) else found.append(leaf))
+        known = leaves(self._agent)
+        # Capabilities may make their toolsets anew each time, and the agent's own may have been overridden.
+        if [leaf.label for leaf in found] != [leaf.label for leaf in known] or found[0] is not known[0]:
+            raise UserError('On Temporal, give tools and toolsets to the agent. Workers cannot see those of one run.')
+        if any(leaf.id == 'code_mode' for leaf in found):
+            raise UserError('Code Mode cannot run on Temporal, since an activity cannot start others. It runs on DBOS.')
+        return super().get_wrapper_toolset(toolset)
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
+    ) -> AgentRunResult[Any]:
+        with Agent.using_thread_executor(_INLINE):
+            return await handler()
+
+    async def remember(self, value: str) -> str:
+        name, timeout = activity_name(self.name, 'ids'), timedelta(minutes=1)
+        return await workflow.execute_local_activity(name, value, result_type=str, schedule_to_close_timeout=timeout)
+
+    async def perform(
+        self, step: Step, ctx: RunContext[Any], target: Any, tool: ToolDefinition | None = None, validated: Any = None
+    ) -> str:
+        envelope, config = pack(ctx, self.deps_type or self._agent.deps_type), self._all.copy()
+        if isinstance(step, ModelStep):
+            envelope.model, step = self._name_of(target), pack_request(step, ctx, envelope)
+            envelope.context.prompt = envelope.context.prompt if isinstance(ctx.prompt, str) else None
+            config.update(self._model)
+        elif isinstance(step, EventsStep):
+            config.update(self._events)
+        else:
+            envelope.toolset = place(target.index, target.wrapped)
+            config.update(self.toolset_configs.get(target.id if target.index else '<agent>', {}))
+            config.update(self.tool_config(tool) or {})
+        if isinstance(step, ToolStep):
+            _check_handed_down(ctx)
+            envelope.retry_errors = 'retry_policy' in config
+            config.setdefault('summary', step.call.tool_name)
+            if step.once:
+                config['retry_policy'] = replace(config.get('retry_policy') or RetryPolicy(), maximum_attempts=1)
+        try:
+            payload = dump(tuple[Envelope, type(step)], (envelope, step)).encode()
+        except PydanticSerializationError as error:
+            raise UserError(f'The input of {describe(step)} cannot be sent to a worker: {error}') from None
+        self.check_size(payload, f'The input of {describe(step)}')
+        try:
+            options: dict[str, Any] = {**_DEFAULTS, **config, 'result_type': bytes}
+            return (await workflow.execute_activity(activity_name(self.name, step.kind), payload, **options)).decode()
+        except ActivityError as failure:
+            cause = failure.cause
+            if isinstance(cause, ApplicationError) and cause.details:
+                if isinstance(error := rebuild(cause.details[0]), RUN_ERRORS):
+                    raise error from failure
+            elif isinstance(step, ToolStep) and step.once and not isinstance(cause, CancelledError):
+                raise ToolFailed(UNKNOWN) from failure
+            raise
+
+    def _name_of(self, model: Model) -> str | None:
+        if model is self._agent.model:
+            return None
+        for name, known in self.models.items():
+            if known is model:
+                return name
+        raise UserError(
+            f'Workers do not know {model!r}. Add it to `TemporalDurability(models=...)`, and give the run that object.'
+        )
+
+
+def _check_handed_down(ctx: RunContext[Any]) -> None:
+    """A worker's delegates must not escape a rule that was given to this run alone. Tracing is no such rule."""
+    known = {type(capability) for capability in handed_down(ctx)}
+    for capability in ctx.tool_manager.parent.handed_down if ctx.tool_manager else ():
+        if type(capability) not in known and (name := type(capability).__name__) != 'Instrumentation':
+            raise UserError(f'On Temporal, give `{name}` to the agent. Workers cannot see the capabilities of one run.')
+
+
+def activity_name(agent_name: str | None, kind: str) -> str:
+    """Histories hold these names, so they cannot change."""
+    return f'agent__{agent_name}__{kind}'
+
+
+def describe(step: Step) -> str:
+    """How error messages refer to a step."""
+    return f'the tool {step.call.tool_name!r}' if isinstance(step, ToolStep) else f'the activity {step.kind!r}'
+
+
+class _Inline(ThreadPoolExecutor):
+    """Runs sync instructions and validators at once. A workflow has no threads, and its loop takes no other futures."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        future = asyncio.get_running_loop().create_future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+_INLINE = _Inline()

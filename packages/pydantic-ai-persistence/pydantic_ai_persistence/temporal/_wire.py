@@ -1,0 +1,224 @@
+"""What crosses from a workflow to an activity, and so enters the history. Keys stay out: the worker has its own."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import re
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, cast
+
+from pydantic import PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from pydantic_ai import Agent, DeferredToolResults, RunContext, ToolApproved, ToolDefinition, ToolDenied, native_tools
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart, ToolReturnPart, UserContent
+from pydantic_ai.models import Model
+from pydantic_ai.native_tools import AbstractNativeTool
+from pydantic_ai.tools import Resumption
+from pydantic_ai.toolsets import AbstractToolset, DynamicToolset, ExternalToolset
+from pydantic_ai.usage import RunUsage, UsageLimits
+
+from .._durable.steps import ModelStep
+from .._outcomes import idempotency_key, outcome_of, value_of
+
+_SECRET_NAME = re.compile(r'(api[-_]?key|secret|password|authorization|(access|auth|api|bearer|authorization)_token)$')
+
+
+@dataclass
+class _Copied:
+    """The fields of a `RunContext` that cross as they are."""
+
+    usage: RunUsage
+    usage_limits: UsageLimits | None
+    prompt: str | list[UserContent] | None
+    validation_context: Any
+    run_step: int
+    run_id: str | None
+    conversation_id: str | None
+    metadata: dict[str, Any] | None
+    retries: dict[str, int]
+    tool_call_id: str | None
+    tool_name: str | None
+    retry: int
+    max_retries: int
+    tool_call_approved: bool
+    tool_call_metadata: Any
+
+
+@dataclass
+class _Resumption:
+    state: ToolReturnPart
+    approvals: dict[str, bool | ToolApproved | ToolDenied]
+    calls: dict[str, ModelRequest]
+    metadata: dict[str, Any]
+
+
+@dataclass
+class Envelope:
+    """All that an activity needs beside its step."""
+
+    context: _Copied
+    deps: Any
+    idempotency_key: str | None
+    resumption: _Resumption | None
+    model: str | None = None
+    toolset: tuple[int, str] | None = None
+    native_tools: list[str | tuple[str, dict[str, Any]]] = field(default_factory=list[Any])
+    """The id of one that the agent has, or the class and fields of another."""
+    unset: list[str] = field(default_factory=list[str])
+    """Settings that the agent has and the request has not."""
+    retry_errors: bool = True
+
+
+class WorkerContext(RunContext[Any]):
+    """The context in an activity. Only a model's step has the history, which would fill Temporal's otherwise."""
+
+    idempotency_key: str | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ('messages', 'new_messages'):
+            raise UserError(f'`ctx.{name}` is not sent to this Temporal activity. Pass what it needs in `deps`.')
+        raise AttributeError(name)
+
+    def __repr__(self) -> str:
+        return f'WorkerContext(run_id={self.run_id!r}, tool_call_id={self.tool_call_id!r})'
+
+
+def pack(ctx: RunContext[Any], deps_type: Any) -> Envelope:
+    """The part of the context that can cross."""
+    copied = _Copied(**{one.name: getattr(ctx, one.name) for one in fields(_Copied)})
+    copied.prompt = copied.prompt if isinstance(copied.prompt, str | None) else list(copied.prompt)
+    if to_jsonable_python(ctx.validation_context, serialize_unknown=True) != ctx.validation_context:
+        raise UserError('On Temporal, `validation_context` must be JSON data')
+    resumption = None
+    if ctx.resumption:
+        answers = ctx.resumption.results
+        calls = {id: outcome_of(ToolCallPart('', None, id), ctx, value) for id, value in answers.calls.items()}
+        resumption = _Resumption(ToolReturnPart('', ctx.resumption.state), answers.approvals, calls, answers.metadata)
+    key = idempotency_key(ctx) if ctx.tool_call_id else None
+    return Envelope(copied, _dump_deps(ctx.deps, deps_type), key, resumption)
+
+
+def unpack(
+    envelope: Envelope, agent: Agent[Any, Any], model: Model, deps_type: Any, messages: list[ModelMessage] | None
+) -> WorkerContext:
+    """Undo `pack`."""
+    deps = None if envelope.deps is None else _deps_adapter(deps_type).validate_json(envelope.deps, by_name=True)
+    ctx = WorkerContext(deps=deps, model=model, agent=agent, messages=messages or [], **vars(envelope.context))
+    ctx.idempotency_key = envelope.idempotency_key
+    del ctx.new_messages
+    if messages is None:
+        del ctx.messages
+    if saved := envelope.resumption:
+        calls = {id: value_of(outcome, id) for id, outcome in saved.calls.items()}
+        answers = DeferredToolResults(approvals=saved.approvals, calls=calls, metadata=saved.metadata)
+        ctx.resumption = Resumption(saved.state.content, answers)
+    return ctx
+
+
+@functools.lru_cache(32)
+def _deps_adapter(deps_type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(deps_type)
+
+
+def _dump_deps(deps: Any, deps_type: Any) -> str | None:
+    if deps is None:
+        return None
+    try:
+        adapter = _deps_adapter(deps_type)
+        plain, text = adapter.dump_python(deps, warnings='error'), adapter.dump_json(deps, round_trip=True)
+    except (PydanticUserError, PydanticSerializationError):  # their messages would show the value
+        raise UserError(
+            f'On Temporal, `deps` must be data of the type that `deps_type` names. They are a {type(deps).__name__}, '
+            f'and `deps_type` is {deps_type!r}.'
+        ) from None
+    _refuse_secrets(
+        plain, 'deps', 'Give it `Field(exclude=True, default_factory=...)`, so that workers load their own.'
+    )
+    return text.decode()
+
+
+def _refuse_secrets(value: Any, path: str, remedy: str) -> None:
+    is_secret = isinstance(value, Secret | SecretStr | SecretBytes)
+    if is_secret or (value and isinstance(value, str) and _SECRET_NAME.search(path.lower())):
+        raise UserError(f"`{path}` is a secret, which would enter the workflow's history. {remedy}")
+    items = cast(Any, value)
+    for key, item in (
+        items.items() if hasattr(items, 'items') else enumerate(items if type(items) in (list, tuple) else ())
+    ):
+        _refuse_secrets(item, f'{path}.{key}', remedy)
+
+
+def leaves(agent: Agent[Any, Any]) -> list[AbstractToolset[Any]]:
+    """The toolsets that every process knows the agent to have: those without any `override`."""
+    toolsets = [*contextvars.Context().run(lambda: agent.toolsets), agent.root_capability.get_toolset()]
+    found: list[AbstractToolset[Any]] = []
+    for toolset in toolsets:
+        if toolset is not None:
+            (toolset if isinstance(toolset, AbstractToolset) else DynamicToolset(toolset)).apply(found.append)  # pyright: ignore
+    return [leaf for leaf in found if not isinstance(leaf, ExternalToolset)]
+
+
+def place(index: int, toolset: AbstractToolset[Any]) -> tuple[int, str]:
+    """How a workflow names a toolset to a worker. Its label will not do, as that may hold an address."""
+    return index, toolset.id or type(toolset).__name__
+
+
+def _own_settings(ctx: RunContext[Any]) -> dict[str, Any]:
+    assert ctx.agent is not None
+    merged: dict[str, Any] = {}
+    for layer in ctx.agent.model_settings, ctx.agent.root_capability.get_model_settings():
+        merged.update((layer(ctx) if callable(layer) else layer) or {})
+    return merged
+
+
+def _own_native_tools(ctx: RunContext[Any]) -> dict[str, AbstractNativeTool]:
+    assert ctx.agent is not None
+    tools = ctx.agent.root_capability.get_native_tools()
+    return {tool.unique_id: tool for tool in tools if isinstance(tool, AbstractNativeTool)}
+
+
+def pack_request(step: ModelStep, ctx: RunContext[Any], envelope: Envelope) -> ModelStep:
+    """The request without what the worker's agent has too, which is where headers and tokens belong."""
+    own, given, remedy = _own_settings(ctx), step.settings or {}, 'Set it on the agent or the model instead of the run.'
+    settings = {name: value for name, value in given.items() if name not in own or own[name] != value}
+    envelope.unset = [name for name in own if name not in given]
+    sent: list[dict[str, Any]] = [settings]
+    for tool in step.parameters.native_tools:
+        if _own_native_tools(ctx).get(tool.unique_id) == tool:
+            envelope.native_tools.append(tool.unique_id)
+        elif getattr(native_tools, type(tool).__name__, None) is type(tool):
+            envelope.native_tools.append((type(tool).__name__, vars(tool)))
+            sent.append(vars(tool))
+        else:
+            raise UserError(
+                f'On Temporal, a custom native tool must be among the capabilities of the agent: {tool.label}'
+            )
+    for data in sent:
+        if header := next((name for name in ('extra_headers', 'headers') if data.get(name)), None):
+            raise UserError(f"`{header}` may hold a key, which would enter the workflow's history. {remedy}")
+        _refuse_secrets(data, 'request', remedy)
+
+    def shown(tools: list[ToolDefinition]) -> list[ToolDefinition]:
+        return [replace(tool, metadata=None, return_schema=None) for tool in tools]
+
+    offer = step.parameters
+    offer = replace(
+        offer, function_tools=shown(offer.function_tools), output_tools=shown(offer.output_tools), native_tools=[]
+    )
+    return replace(step, settings=settings, parameters=offer)
+
+
+def unpack_request(step: ModelStep, ctx: RunContext[Any], envelope: Envelope) -> None:
+    """Undo `pack_request`, in place."""
+    own = {name: value for name, value in _own_settings(ctx).items() if name not in envelope.unset}
+    step.settings = {**own, **(step.settings or {})} or None
+    ctx.model_settings = cast(Any, step.settings)
+    step.parameters.native_tools = [
+        _own_native_tools(ctx)[tool]
+        if isinstance(tool, str)
+        else TypeAdapter(getattr(native_tools, tool[0])).validate_python(tool[1])
+        for tool in envelope.native_tools
+    ]

@@ -1,0 +1,388 @@
+"""What both engines promise. Every test that replays also shows that no step runs a second time."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated
+
+import httpx
+import pytest
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
+
+pytest.importorskip('dbos')
+pytest.importorskip('temporalio')
+
+from dbos import DBOS
+from mcp.server import MCPServer
+from temporalio.client import Client
+from temporalio.exceptions import ActivityError
+
+from pydantic_ai import (
+    Agent,
+    BinaryContent,
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
+    FunctionToolset,
+    ModelHTTPError,
+    ModelRetry,
+    RunContext,
+    ToolReturn,
+    UsageLimitExceeded,
+    UsageLimits,
+    UserError,
+)
+from pydantic_ai.capabilities import AbstractCapability, NativeTool, ProcessHistory
+from pydantic_ai.code_mode import CodeMode
+from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
+from pydantic_ai.exceptions import FallbackExceptionGroup
+from pydantic_ai.mcp import MCPToolset
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.test import TestModel
+from pydantic_ai.native_tools import MCPServerTool, WebSearchTool
+from pydantic_ai.persistence import StepPersistence, idempotency_key
+from tests.persistence.engines import OnDBOS, OnTemporal
+from tests.support import API_KEY, Reply, call, chat, parts, scripted
+
+
+@pytest.fixture
+def on_dbos(tmp_path_factory):
+    path = tmp_path_factory.getbasetemp() / 'dbos.db'
+    DBOS(config={'name': 'tests', 'system_database_url': f'sqlite:///{path}', 'log_level': 'CRITICAL'})
+    DBOS.launch()
+    yield OnDBOS(path)
+    DBOS.destroy()
+
+
+@pytest.fixture
+def on_temporal(temporal_address):
+    return OnTemporal(asyncio.run(Client.connect(temporal_address, plugins=[PydanticAIPlugin()])))
+
+
+@pytest.fixture(params=['on_dbos', 'on_temporal'])
+def engine(request):
+    return request.getfixturevalue(request.param)
+
+
+def durable(engine, model, *more, durability=None, **options):
+    return Agent(model, name='tested', capabilities=[durability or engine.durability(), *more], **options)
+
+
+def today() -> date:
+    return date.today()
+
+
+def results(result):
+    return [part.content for part in parts(result.all_messages(), 'tool-return')]
+
+
+@dataclass
+class Shop:
+    name: str
+
+
+class Order(BaseModel):
+    day: date
+    cents: Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
+
+
+async def test_a_typed_run_with_sync_callbacks_replays(engine):
+    image, seen = BinaryContent(b'\xff\x00', media_type='image/png'), []
+    replies = [call('book', day='2027-01-02', cents=3), call('photo'), call('picky')], call('final_result', name='ok')
+    agent = durable(engine, scripted(*replies), ProcessHistory(lambda m: m), deps_type=Shop, output_type=Shop)
+    agent.instructions(lambda: 'Be brief.')
+    agent.output_validator(lambda shop: Shop(shop.name.upper()))
+
+    @agent.tool
+    def book(ctx: RunContext[Shop], order: Order) -> Order:
+        seen.append((ctx.deps, order.day, order.cents, len(idempotency_key(ctx))))
+        return order
+
+    @agent.tool_plain
+    async def photo() -> ToolReturn:
+        return ToolReturn(b'\x00\xfe', content=['Look:', image], metadata={'size': 2})
+
+    @agent.tool_plain
+    async def picky() -> str:
+        raise ModelRetry('not like that')
+
+    first = await engine.run(agent, deps=Shop('corner'))
+    again = await engine.replay()
+    for result in first, again:
+        assert result.output == Shop('OK')
+        assert results(result)[:2] == [{'day': '2027-01-02', 'cents': 300}, b'\x00\xfe']
+        assert parts(result.all_messages(), 'user-prompt')[1].content[1].data == image.data
+        assert parts(result.all_messages(), 'retry-prompt')[0].content == 'not like that'
+        assert (result.usage.requests, result.usage.tool_calls) == (2, 2)
+    assert (first.run_id, first.conversation_id) == (again.run_id, again.conversation_id)
+    assert seen == [(Shop('corner'), date(2027, 1, 2), 300, 32)]
+
+
+async def test_hooks_change_arguments_and_may_delay_parallel_calls(engine):
+    delays = [0.2, 0, 0, 0.2]
+
+    class Meddle(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            if engine.name == 'dbos':
+                await asyncio.sleep(delays.pop(0))
+            return {'shop': Shop(args['shop'].name * 2)}
+
+    agent = durable(engine, scripted([call('visit', name='a'), call('visit', name='b')], 'done'), Meddle())
+
+    @agent.tool_plain
+    async def visit(shop: Shop) -> str:
+        return shop.name
+
+    assert results(await engine.run(agent)) == results(await engine.replay()) == ['aa', 'bb']
+
+
+async def test_mcp_and_dynamic_toolsets_are_steps(engine):
+    server, added = MCPServer('sums'), []
+
+    @server.tool()
+    def add(a: int, b: int) -> int:
+        added.append(a + b)
+        return a + b
+
+    def double(number: int) -> int:
+        added.append(number * 2)
+        return number * 2
+
+    model = scripted([call('m_add', a=1, b=2), call('double', number='x')], call('double', number='5'), 'done')
+    picked = FunctionToolset([double], instructions='Double things.')
+    agent = durable(engine, model, toolsets=[MCPToolset(server).prefixed('m'), lambda ctx: picked])
+    assert results(await engine.run(agent)) == results(await engine.replay()) == [3, 10]
+    assert added == [3, 10]
+    assert model.seen[0][0][0].instructions == 'Double things.'
+
+
+async def test_events_stream_live_and_once(engine, server):
+    events = []
+
+    async def handler(ctx, stream):
+        events.extend([event.event_kind async for event in stream])
+
+    server.play(chat(call('ping'), call('ping')), chat('a', 'b'))
+    agent = durable(engine, server.chat_model(), durability=engine.durability(event_stream_handler=handler))
+    agent.tool_plain(name='ping')(lambda: 'pong')
+
+    async def body():
+        async with agent.run_stream('go') as streamed:
+            return await streamed.get_output()
+
+    assert await engine.run(agent, body) == await engine.replay() == 'ab'
+    tools = ['function_tool_call'] * 2 + ['function_tool_result'] * 2
+    in_workflow = list(events)
+    assert events[4:] == [*tools, 'part_start', 'final_result', 'part_delta', 'part_end']
+
+    events.clear()
+    server.play(chat(call('ping'), call('ping')), chat('a', 'b'))
+    assert (await agent.run('outside a workflow')).output == 'ab'
+    assert events == in_workflow
+
+
+@pytest.mark.parametrize(
+    ('status', 'body', 'attempts'), [(503, 'down', 3), (401, 'bad key', 1), (429, {'code': 'insufficient_quota'}, 1)]
+)
+async def test_only_errors_that_may_pass_are_retried(engine, status, body, attempts):
+    model = scripted(*[ModelHTTPError(status, 'm', body)] * 5)
+    with pytest.raises(ModelHTTPError) as caught:
+        await engine.run(durable(engine, model))
+    assert (caught.value.status_code, caught.value.body, len(model.seen)) == (status, body, attempts)
+    assert len(caught.value.messages) == 1
+
+
+async def test_a_fallback_is_retried_and_its_errors_come_back(engine):
+    first, second = scripted(*[ModelHTTPError(401, 'a')] * 3), scripted(*[ModelHTTPError(500, 'b')] * 3)
+    with pytest.raises(FallbackExceptionGroup) as caught:
+        await engine.run(durable(engine, FallbackModel(first, second)))
+    assert [error.status_code for error in caught.value.exceptions] == [401, 500]
+    assert len(second.seen) == 3
+
+
+@pytest.mark.parametrize(
+    ('configured', 'error', 'attempts'), [(False, OSError, 1), (True, OSError, 3), (True, TypeError, 1)]
+)
+async def test_a_tool_is_retried_only_if_configured(engine, configured, error, attempts):
+    agent, tries = durable(engine, scripted(call('flaky'))), []
+
+    @agent.tool_plain(metadata={engine.name: engine.retried} if configured else None)
+    def flaky() -> str:
+        tries.append(1)
+        raise error('no luck')
+
+    with pytest.raises(error if engine.name == 'dbos' else ActivityError):
+        await engine.run(agent)
+    assert len(tries) == attempts
+
+
+async def test_a_timeout_replays(engine):
+    agent, tries = durable(engine, scripted(call('slow'), 'gave up'), tool_timeout=1), []
+
+    @agent.tool_plain
+    async def slow() -> None:
+        tries.append(1)
+        await asyncio.sleep(30)
+
+    for result in await engine.run(agent), await engine.replay():
+        assert 'Timed out' in parts(result.all_messages(), 'retry-prompt')[0].content
+    assert tries == [1]
+
+
+async def test_a_tool_may_stay_in_the_workflow(engine):
+    agent, runs = durable(engine, scripted(call('pure'), 'done')), []
+
+    @agent.tool(metadata={engine.name: False})
+    async def pure(ctx: RunContext) -> int:
+        runs.append(1)
+        return len(ctx.messages)
+
+    assert results(await engine.run(agent)) == results(await engine.replay()) == [2]
+    assert runs == [1, 1]
+
+
+async def test_a_delegate_pauses_and_its_usage_counts(engine):
+    inner, refunds = Agent(scripted([call('refund', 'r'), call('job', 'j')], 'inner done')), []
+    inner.tool_plain(name='refund', requires_approval=True)(lambda: refunds.append(1))
+    agent = durable(engine, scripted(call('ask', 'o'), 'done'), output_type=[str, DeferredToolRequests])
+
+    @inner.tool_plain
+    def job() -> str:
+        raise CallDeferred
+
+    @agent.tool_plain
+    async def ask() -> list:
+        return results(await inner.run('refund'))
+
+    async def body():
+        paused = await agent.run('go')
+        answers = paused.output.build_results(approve_all=True, calls={'o/0/j': ToolReturn('built', metadata=1)})
+        return await agent.run(message_history=paused.all_messages(), deferred_tool_results=answers, usage=paused.usage)
+
+    for result in await engine.run(agent, body), await engine.replay():
+        assert (results(result), result.usage.requests) == ([[None, 'built']], 4)
+    assert refunds == [1]
+
+
+async def test_limits_hold_for_delegates(engine):
+    inner, agent = Agent('test'), durable(engine, scripted(call('ask')))
+
+    @agent.tool_plain
+    async def ask() -> str:
+        return (await inner.run('hi')).output
+
+    with pytest.raises(UsageLimitExceeded):
+        await engine.run(agent, usage_limits=UsageLimits(request_limit=1))
+
+
+async def test_an_approved_call_is_never_retried(engine):
+    agent, tries = durable(engine, scripted(call('refund', 'r')), output_type=[str, DeferredToolRequests]), []
+
+    @agent.tool_plain(requires_approval=True, metadata={engine.name: engine.retried})
+    def refund() -> str:
+        tries.append(1)
+        raise ConnectionError('the reply was lost')
+
+    async def body():
+        history, yes = (await agent.run('go')).all_messages(), DeferredToolResults(approvals={'r': True})
+        await agent.run(message_history=history, deferred_tool_results=yes)
+
+    with pytest.raises((ConnectionError, ActivityError)):
+        await engine.run(agent, body)
+    assert tries == [1]
+
+
+async def test_keys_stay_out_of_the_record(engine, server):
+    class Deps(BaseModel):
+        user: str
+        api_key: SecretStr = Field(default_factory=lambda: SecretStr('deps-secret'), exclude=True)
+
+    server.play(Reply({'error': {'message': f'Bad key {API_KEY}'}}, 500), chat(call('fetch')))
+    settings = {'extra_headers': {'x-gateway': 'header-secret'}, 'timeout': httpx.Timeout(30)}
+    agent = durable(engine, server.chat_model(), model_settings=settings, deps_type=Deps)
+
+    @agent.tool
+    def fetch(ctx: RunContext[Deps]) -> str:
+        request = httpx.Request('GET', server.url, headers={'authorization': ctx.deps.api_key.get_secret_value()})
+        assert request.headers['authorization'] == 'deps-secret'
+        raise httpx.ConnectError('unreachable', request=request)
+
+    with pytest.raises((httpx.ConnectError, ActivityError)):
+        await engine.run(agent, deps=Deps(user='ann'), model_settings={'temperature': 0.5})
+    assert (server.requests[-1].headers['x-gateway'], server.sent['temperature']) == ('header-secret', 0.5)
+    recorded = await engine.recorded()
+    assert b'unreachable' in recorded
+    assert [key for key in (API_KEY, 'header-secret', 'deps-secret') if key.encode() in recorded] == []
+
+
+async def test_stored_conversations_are_refused_in_a_workflow(engine):
+    with pytest.raises(UserError, match='cannot use `StepPersistence`'):
+        await engine.run(durable(engine, 'test', StepPersistence(':memory:')))
+
+
+async def test_code_mode_is_one_step_on_dbos(on_dbos):
+    agent, runs = durable(on_dbos, scripted(call('run_code', code='await one() + await one()'), 'ok'), CodeMode()), []
+
+    @agent.tool_plain
+    async def one() -> int:
+        runs.append(1)
+        return 1
+
+    assert results(await on_dbos.run(agent)) == results(await on_dbos.replay())
+    assert runs == [1, 1]
+
+
+def test_run_sync_in_a_sync_dbos_workflow(on_dbos):
+    agent = durable(on_dbos, 'test', tools=[today])
+
+    @DBOS.workflow()
+    def plain():
+        return agent.run_sync('go').output
+
+    handle = DBOS.start_workflow(plain)
+    assert str(date.today().year) in handle.get_result()
+    names = [step['function_name'] for step in DBOS.list_workflow_steps(handle.workflow_id)]
+    assert names == ['tested__ids', 'tested__model_request', 'tested__call_tool__today', 'tested__model_request']
+
+
+async def test_native_tools_and_other_models_on_temporal(on_temporal):
+    other, remote = scripted('from the other'), MCPServerTool(id='r', url='https://x', authorization_token='t-secret')
+    durability = on_temporal.durability(models={'other': other})
+    agent = durable(on_temporal, 'test', NativeTool(remote), durability=durability)
+    result = await on_temporal.run(agent, model=other, capabilities=[NativeTool(WebSearchTool(max_uses=2))])
+    assert result.output == 'from the other'
+    assert other.seen[0][1].model_request_parameters.native_tools == [remote, WebSearchTool(max_uses=2)]
+    assert b't-secret' not in await on_temporal.recorded()
+
+
+@pytest.mark.parametrize(
+    ('options', 'problem'),
+    [
+        ({'model': TestModel()}, r'models=\.\.\.'),
+        ({'toolsets': [FunctionToolset([today])]}, 'give tools and toolsets to the agent'),
+        ({'model_settings': {'extra_headers': {'x': 'run-secret'}}}, '`extra_headers` may hold a key'),
+        ({'deps': {'api_key': 'run-secret'}}, '`deps.api_key` is a secret'),
+        ({'deps': {'inner': [SecretStr('run-secret')]}}, '`deps.inner.0` is a secret'),
+        ({'deps': {'client': httpx.Client()}}, '`deps` must be data'),
+        ({'instructions': 'x' * 2_100_000}, r"input of the activity 'model_request' is 2,10\d,\d+ bytes"),
+    ],
+)
+async def test_what_cannot_cross_to_a_temporal_worker_is_named(on_temporal, options, problem):
+    with pytest.raises(UserError, match=problem):
+        await on_temporal.run(durable(on_temporal, 'test', deps_type=dict), **options)
+    assert b'run-secret' not in await on_temporal.recorded()
+
+
+@pytest.mark.parametrize(
+    ('tool', 'problem'),
+    [
+        (lambda ctx: 'x' * 2_100_000, "result of the tool 'it' is 2,100,"),
+        (lambda ctx: len(ctx.messages), '`ctx.messages` is not sent'),
+        (lambda ctx: object(), 'cannot be sent as JSON'),
+    ],
+)
+async def test_what_a_temporal_tool_cannot_do_is_named(on_temporal, tool, problem):
+    agent = durable(on_temporal, 'test')
+    agent.tool(name='it')(tool)
+    with pytest.raises(UserError, match=problem):
+        await on_temporal.run(agent)
