@@ -1,0 +1,152 @@
+"""The checkpoint file: a header and then one JSON object a line, only ever appended to.
+
+Every line after the header has the `key` of an item's input, an `id` that tells items with the same input apart,
+and a `type`. What the types mean is the business of `_item`.
+"""
+
+from __future__ import annotations
+
+import codecs
+import os
+import sqlite3
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from .._json import Json, dumps, loads
+from ..exceptions import UserError
+
+FORMAT, VERSION = 'pydantic-ai-batch', 1
+_HEADER_START = dumps({'format': FORMAT})[:-1]
+
+
+def _private(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)  # it holds whatever the model and the tools said
+
+
+class Checkpoint:
+    """An open checkpoint, which no other batch can open.
+
+    Args:
+        path: The file. It is made if there is none.
+        job: What all results depend on, by name.
+        accept_changes: Go on even if the file was written for another `job`.
+    """
+
+    def __init__(self, path: Path, job: dict[str, str], accept_changes: bool) -> None:
+        self.path = path
+        self._lock = threading.Lock()  # a sync tool's delegates write from another thread
+        self._failure: OSError | None = None
+        self._next_id = 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            self._file = stack.enter_context(open(path, 'a+b', opener=_private))
+            self._take_lock()
+            # Where the lines of each input are. A nameless database spills to disk, so memory stays flat.
+            self._index = sqlite3.connect('', check_same_thread=False)
+            stack.callback(self._index.close)
+            self._index.execute('CREATE TABLE line (key, id, start, PRIMARY KEY (key, id, start)) WITHOUT ROWID')
+            self._index.executemany('INSERT INTO line VALUES (?, ?, ?)', self._scan(job, accept_changes))
+            self._has_lines = self._next_id > 0
+            if not self._file.seek(0, os.SEEK_END):
+                self.append({'format': FORMAT, 'version': VERSION, 'job': job})
+            self._resources = stack.pop_all()
+
+    def _take_lock(self) -> None:
+        if sys.platform != 'win32':
+            import fcntl
+
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(f'Another batch is using the checkpoint {self.path}') from None
+
+    def _scan(self, job: dict[str, str], accept_changes: bool) -> Iterator[tuple[str, int, int]]:
+        """Check every line and give its key, id and place. Mend the end of the file."""
+        file = self._file
+        end = file.seek(0)
+        if file.read(3) == codecs.BOM_UTF8:
+            end = 3
+        file.seek(end)
+        line, has_header = b'\n', False
+        for number, line in enumerate(file, 1):
+            start, end = end, end + len(line)
+            if line.isspace():
+                continue
+            if not has_header and not _HEADER_START.startswith(line[: len(_HEADER_START)]):
+                raise UserError(f'{self.path} is not the checkpoint of a batch. It was left as it is.')
+            try:
+                record = loads(line)
+                if has_header:
+                    self._next_id = max(self._next_id, record['id'] + 1)
+                    yield str(record['key']), record['id'], start
+                else:
+                    self._check_header(record, job, accept_changes)
+                    has_header = True
+            except (ValueError, KeyError, TypeError) as error:
+                if line.endswith(b'\n'):
+                    raise self.damaged(f'line {number}', error) from error
+                file.truncate(start if has_header else 0)  # the writer was killed in this line
+                return
+        if not has_header:
+            file.truncate(0)
+        elif not line.endswith(b'\n'):
+            file.write(b'\n')
+
+    def _check_header(self, header: Json, job: dict[str, str], accept_changes: bool) -> None:
+        if header['version'] > VERSION:
+            raise UserError(f'{self.path} is a checkpoint of version {header["version"]}. Upgrade to read it.')
+        changed = [name for name in header['job'] if header['job'][name] != job.get(name)]
+        if changed and not accept_changes:
+            raise UserError(
+                f'The checkpoint {self.path} was written by an agent with different {" and ".join(changed)}. '
+                'Delete it to start over, or pass `accept_changes=True` to keep its results.'
+            )
+
+    def damaged(self, where: str, error: Exception) -> UserError:
+        """The error for a line that cannot be read."""
+        return UserError(f'The checkpoint {self.path} is damaged at {where}. Repair or remove that. ({error!r})')
+
+    def claim(self, key: str) -> tuple[int, list[Json]]:
+        """The id and the lines of an earlier item with this input, each of which is handed out once. Or a new id."""
+        with self._lock:
+            first = 'key = ?1 AND id = (SELECT min(id) FROM line WHERE key = ?1)'
+            query = f'SELECT id, start FROM line WHERE {first} ORDER BY start'
+            rows = self._index.execute(query, [key]).fetchall() if self._has_lines else []
+            if not rows:
+                self._next_id += 1
+                return self._next_id - 1, []
+            self._index.execute('DELETE FROM line WHERE key = ? AND id = ?', [key, rows[0][0]])
+            return rows[0][0], [self._read(start) for _, start in rows]
+
+    def _read(self, start: int) -> Json:
+        self._file.seek(start)
+        return loads(self._file.readline())
+
+    def unclaimed(self) -> int:
+        """How many of the earlier items no input has matched."""
+        return self._index.execute('SELECT count(DISTINCT id) FROM line').fetchone()[0]
+
+    def append(self, record: Json) -> None:
+        """Hand a line to the operating system, where it survives the death of this process."""
+        line = dumps(record) + b'\n'
+        with self._lock:
+            self.check()  # nothing may follow half a line
+            try:
+                self._file.write(line)
+                self._file.flush()
+            except OSError as error:
+                self._failure = error
+                raise
+
+    def check(self) -> None:
+        """Raise if a write has failed."""
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        """Put everything on the disk, and let go of the file."""
+        with self._lock, self._resources:
+            os.fsync(self._file.fileno())

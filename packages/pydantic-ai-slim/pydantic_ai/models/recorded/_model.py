@@ -1,0 +1,171 @@
+"""The model that answers from a folder of recordings."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
+
+from pydantic_core import to_json
+
+from ..._json import Json, dumps, loads
+from ..._run_context import RunContext
+from ..._utils import evolve, new_id, now
+from ...exceptions import UserError
+from ...messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, TextPart
+from ...settings import ModelSettings
+from .._assembler import Assembler
+from .._base import Model, infer_model
+from .._parameters import ModelRequestParameters
+from .._stream import StreamedResponse
+from ..wrapper import WrapperModel
+from ._difference import explain
+from ._request import describe, digest
+from ._secrets import Secrets, environment_secrets
+
+VERSION = 1
+RecordingMode: TypeAlias = Literal['auto', 'replay', 'record']
+
+
+class RecordingNotFound(UserError):
+    """In replay mode, a request has no recording. The message says how it differs from the nearest one."""
+
+
+class RecordedModel(WrapperModel):
+    """Answers a request that it has seen before from disk. One recording serves streamed and plain requests.
+
+    Args:
+        wrapped: The model to record. Given as a string, it needs its API key only for a request that is sent.
+        directory: Where the recordings are, one JSON file for each request.
+        mode: `'auto'` replays what it has and records the rest. `'replay'` never asks the model, and raises
+            `RecordingNotFound` instead. `'record'` always asks, and replaces the recording.
+        redact: Texts and patterns to keep out of recordings, besides the secrets that it finds itself. Requests
+            that differ only in these share a recording.
+    """
+
+    def __init__(
+        self,
+        wrapped: Model | str,
+        directory: str | os.PathLike[str],
+        *,
+        mode: RecordingMode = 'auto',
+        redact: Sequence[str | re.Pattern[str]] = (),
+    ) -> None:
+        if mode not in get_args(RecordingMode):
+            raise UserError(f'`mode` must be one of {get_args(RecordingMode)}, not {mode!r}')
+        self._unusable: str | None = None
+        try:
+            model = infer_model(wrapped)
+        except UserError as error:
+            model, self._unusable = infer_model(wrapped, _keyless_provider), error.message
+        super().__init__(model)
+        self.directory = Path(directory).absolute()
+        self.mode: RecordingMode = mode
+        self._secrets = [*filter(None, [redact] if isinstance(redact, str) else redact), *environment_secrets()]
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        response, record = self._look_up(messages, model_settings, model_request_parameters)
+        if response is None:
+            record(response := await super().request(messages, model_settings, model_request_parameters))
+        return response
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        response, record = self._look_up(messages, model_settings, model_request_parameters)
+        if response:
+            parameters = self.prepare_request(model_settings, model_request_parameters)[1]
+            out = Assembler(parameters, evolve(response, parts=[]))
+            yield StreamedResponse(out, _word_by_word(response, out))
+            return
+        async with super().request_stream(messages, model_settings, model_request_parameters, run_context) as stream:
+            try:
+                yield stream
+            finally:
+                record(stream.get())
+
+    def _look_up(
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> tuple[ModelResponse | None, Callable[[ModelResponse], None]]:
+        """The recorded reply, or `None` if the model is to be asked; and a function that records its reply."""
+        secrets = Secrets(self._secrets, self.wrapped, settings, parameters.native_tools)
+        request = secrets.clean_request(describe(self.wrapped, messages, settings, parameters))
+        path = self.directory / f'{digest(request)}.json'
+
+        def record(response: ModelResponse) -> None:
+            if response.state not in ('incomplete', 'interrupted'):
+                reply = secrets.clean_reply(loads(ModelMessagesTypeAdapter.dump_json([response]))[0])
+                _write(path, {'version': VERSION, 'request': request, 'response': reply})
+
+        if self.mode != 'record' and path.exists():
+            return evolve(_read(path)[1], timestamp=now()), record
+        if self.mode == 'replay':
+            raise RecordingNotFound(
+                f'This request has no recording in {self.directory}. {explain(request, self._requests())}\n'
+                "To record it, run with mode='auto'."
+            )
+        if self._unusable:
+            raise UserError(f'This request has to be sent, to be recorded in {self.directory}. {self._unusable}')
+        self.directory.mkdir(parents=True, exist_ok=True)  # fails before the reply is paid for
+        return None, record
+
+    def _requests(self) -> Iterator[tuple[str, Json]]:
+        for path in sorted(self.directory.glob('*.json')):
+            with suppress(UserError):  # the folder may hold other files
+                yield path.name, _read(path)[0]
+
+
+def _keyless_provider(name: str) -> Any:
+    """A provider that knows its models' profiles, and is never sent a request."""
+    from ...providers._registry import load, look_up
+
+    provider = load('providers', look_up(name)[0] or '')
+    address = 'azure_endpoint' if name.startswith('azure') else 'base_url'
+    return provider(api_key='none', **({} if provider.default_base_url else {address: 'https://replay.invalid'}))
+
+
+def _read(path: Path) -> tuple[Json, ModelResponse]:
+    try:
+        stored = loads(path.read_text('utf-8-sig'))
+        if stored['version'] > VERSION:
+            raise UserError(f'{path} is a recording of version {stored["version"]}. Upgrade to read it.')
+        (response,) = ModelMessagesTypeAdapter.validate_json(dumps([stored['response']]))
+        if not isinstance(response, ModelResponse):
+            raise TypeError('it holds no response')
+        return stored['request'], response
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f'The recording {path} is damaged. Delete it and record again. ({error})') from error
+
+
+def _write(path: Path, recording: Json) -> None:
+    """Through a rename, so that neither a kill nor a parallel test leaves half a file."""
+    draft = path.with_suffix(f'.{new_id()}.tmp')
+    try:
+        draft.write_bytes(to_json(recording, indent=2) + b'\n')
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+async def _word_by_word(response: ModelResponse, out: Assembler) -> AsyncGenerator[None]:
+    """Text arrives in deltas, as code that follows a stream expects."""
+    for key, part in enumerate(response.parts):
+        words: list[str] = re.findall(r'\s*\S+|\s+', part.content) if isinstance(part, TextPart) else []
+        out.add(evolve(part, content=words[0]) if words else part, key)
+        yield
+        for word in words[1:]:
+            out.text(key, word)
+            yield

@@ -1,0 +1,129 @@
+"""Keeps secrets out of recordings."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
+
+from ..._json import Json
+from ...native_tools import AbstractNativeTool, MCPServerTool
+from ...settings import ModelSettings
+from .._base import Model
+from .._leaves import leaves
+from ._request import digest
+
+REDACTED = '[redacted]'
+MIN_LENGTH = 16
+"""A shorter value of a variable or header may be an ordinary word, which a reply must keep."""
+
+_FREE_TEXT = ('content', 'args', 'provider_details', 'provider_url', 'metadata')
+"""In a reply's other fields, a caller's pattern could only damage a time, a kind or a signature."""
+
+_NAME = r'(?:api.?key|access.?key|private.?key|token|secret|password|passwd|authorization|cookie)'
+_SECRET_FIELD = re.compile(f'{_NAME}$', re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(f'(?:{_NAME}|key)$', re.IGNORECASE)
+# Each starts with a literal, which `re` finds far faster than it tries alternatives.
+_KEY_FORMS = [
+    re.compile(rf'{start}(?:(?<![\w-]{start})|(?<=\\n{start})){rest}')
+    for start, rest in {
+        'sk-': r'[\w-]{20,}',
+        'xai-': r'\w{40,}',
+        'gsk_': r'\w{20,}',
+        'hf_': r'[A-Za-z0-9]{30,}',
+        'AIza': r'[\w-]{35}(?![\w+/-])',
+        'AKIA': r'[A-Z0-9]{16}(?![\w+/-])',
+        'gh[pousr]_': r'\w{30,}',
+        'github_pat_': r'\w{30,}',
+        'xox[abp]-': r'[\w-]{20,}',
+        'eyJ': r'[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}',
+        'Bearer ': r'[\w.~+/=-]{16,}',
+        '-----BEGIN ': r'[A-Z ]{0,20}PRIVATE KEY-----[^-]+',
+    }.items()
+]
+_URL_SECRETS = [
+    re.compile(r'(://[^\s/:@"]*:)([^\s/@"]+)(?=@)'),
+    re.compile(rf'([?&][\w-]{{0,30}}(?:{_NAME}|key|sig|signature|credential)=)([^\s&"\\]+)', re.IGNORECASE),
+]
+
+
+def _each_text(data: Any, change: Callable[[str, str], str], name: str = '') -> Any:
+    """JSON data with every text changed. `change` also gets the name of the field that holds the text."""
+    if isinstance(data, str):
+        return change(data, name)
+    if isinstance(data, list):
+        return [_each_text(item, change, name) for item in cast('list[Any]', data)]
+    if isinstance(data, dict):
+        return {change(key, ''): _each_text(item, change, key) for key, item in cast(Json, data).items()}
+    return data
+
+
+def _mark(secret: str) -> str:
+    """Stands for a secret, and keeps requests with different ones apart."""
+    return f'[redacted-{digest(secret)[:8]}]'
+
+
+def environment_secrets() -> list[str]:
+    """The values of the variables that are named like credentials."""
+    values = (value.strip() for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))
+    return [value for value in values if len(value) >= MIN_LENGTH]
+
+
+class Secrets:
+    """The secrets of one request.
+
+    A replayed reply comes back in the next request, so what is taken out of replies is taken out of requests too.
+    """
+
+    def __init__(
+        self,
+        known: Iterable[str | re.Pattern[str]],
+        model: Model,
+        settings: ModelSettings | None,
+        native_tools: Sequence[AbstractNativeTool],
+    ) -> None:
+        members = leaves(model)
+        self._providers = [member.provider for member in members if member.provider]
+        headers = [layer.get('extra_headers', {}) for layer in (settings, *(m.settings for m in members)) if layer]
+        for tool in native_tools:
+            if isinstance(tool, MCPServerTool):
+                headers += [tool.headers or {}, {'authorization': tool.authorization_token or ''}]
+        sent = [value for group in headers for name, value in group.items() if _SECRET_VARIABLE.search(name)]
+        tokens = [token for value in sent for token in value.split() if len(token) >= MIN_LENGTH]
+        secrets = [*known, *tokens]
+        self._texts = sorted((secret for secret in secrets if isinstance(secret, str)), key=len, reverse=True)
+        self._patterns = [secret for secret in secrets if not isinstance(secret, str)]
+
+    def clean_reply(self, reply: Json) -> Json:
+        """The reply without known secrets, and without what has the form of a key."""
+
+        def clean(fields: Json) -> Json:
+            is_file = fields.get('part_kind') == 'file'
+            free = [name for name in _FREE_TEXT if name in fields and not (is_file and name == 'content')]
+            return fields | {name: _each_text(fields[name], self._in_any_text) for name in free}
+
+        return clean(reply) | {'parts': [clean(part) for part in reply['parts']]}
+
+    def clean_request(self, request: Json) -> Json:
+        """The request without the same, and without the credentials in URLs and in fields named like one."""
+        return _each_text(request, self._in_request_text)
+
+    def _in_any_text(self, text: str, name: str) -> str:
+        for secret in self._texts:
+            text = text.replace(secret, REDACTED)
+        for provider in self._providers:
+            text = provider.redact(text).replace('[api key]', REDACTED)
+        for pattern in self._patterns:
+            text = pattern.sub(REDACTED, text)
+        for pattern in _KEY_FORMS if len(text) >= MIN_LENGTH else ():
+            text = pattern.sub(lambda found: _mark(found[0]), text)
+        return text
+
+    def _in_request_text(self, text: str, name: str) -> str:
+        text = self._in_any_text(text, name)
+        if _SECRET_FIELD.search(name):
+            return _mark(text)
+        for pattern in _URL_SECRETS if '://' in text else ():
+            text = pattern.sub(lambda found: found[1] + _mark(found[2]), text)
+        return text
