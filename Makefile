@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint format bench docs
+.PHONY: setup demo test lint format coverage bench docs
 
 .tools/uv/bin/uv:
 	python3 -m pip install --quiet --target .tools/uv uv
@@ -28,8 +28,12 @@ format: setup
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+coverage: setup
+	$(BIN)/coverage run -m pytest tests/slim
+	$(BIN)/coverage report
+
 bench: setup
 	$(BIN)/python -m tests.benchmarks.run $(ARGS)
 
 docs: setup
-	$(BIN)/mkdocs build --strict
+	$(BIN)/mkdocs build --strict --config-file .mkdocs.yml

@@ -11,18 +11,20 @@ from typing import Annotated, Any, cast, get_args, get_origin
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from typing_extensions import NotRequired, TypedDict
 
 from ._docstrings import DocstringFormat, split_docstring
-from ._hints import SCALARS, evaluate, function_name, is_context, is_plain, source_of
+from ._hints import SCALARS, evaluate, function_name, is_context, source_of
 from ._json import Json, dumps, loads
 from ._run_context import RunContext
 from ._threads import in_thread
 from ._utils import is_async
-from ._validation import GenerateToolJsonSchema, Partial, Validator, is_record, json_schema
+from ._validation import GenerateToolJsonSchema, Partial, Validator, is_record, json_schema, standalone
 from .exceptions import UserError
 from .messages import ToolReturn
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 @dataclass(kw_only=True)
@@ -97,7 +99,10 @@ def describe(
     description, described = split_docstring(source.__doc__ or function.__doc__, docstring_format)
     whole = _whole_argument(parameters)
     validator = _Arguments(lambda: whole.annotation if whole else _typed_dict(parameters), whole and whole.name)
-    schema = _plain_schema(parameters) if schema_generator is GenerateToolJsonSchema else None
+    schema = None
+    if schema_generator is GenerateToolJsonSchema:
+        fragment = whole and _fragment(whole.annotation)
+        schema = (fragment and standalone(*fragment)) if whole else _composed_schema(parameters)
     if schema is None:
         try:
             schema = json_schema(validator.adapter, schema_generator)
@@ -146,8 +151,7 @@ def _takes_ctx(name: str, parameters: list[Parameter], source: Any, declared: bo
 
 def _whole_argument(parameters: list[Parameter]) -> Parameter | None:
     only = parameters[0] if len(parameters) == 1 else None
-    variadic = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-    required = only and only.default is Parameter.empty and only.kind not in variadic
+    required = only and only.default is Parameter.empty and only.kind not in _VARIADIC
     return only if only and required and is_record(only.annotation) else None
 
 
@@ -170,34 +174,46 @@ def _typed_dict(parameters: list[Parameter]) -> Any:
 
 
 @functools.lru_cache(512)
-def _plain_fragment(hint: Any, spelling: str) -> bytes:
+def _cached_fragment(hint: Any, spelling: str, mode: JsonSchemaMode) -> bytes | None:
     """`spelling` keeps apart the unions that are equal but differ in order."""
-    return dumps(json_schema(TypeAdapter(hint)))
+    try:
+        return dumps(
+            TypeAdapter[Any](cast(Any, list)[hint]).json_schema(schema_generator=GenerateToolJsonSchema, mode=mode)
+        )
+    except PydanticUserError:
+        return None
 
 
-def _plain_schema(parameters: list[Parameter]) -> Json | None:
-    """The schema put together from each type's own, which is worked out once. `None` if a type is not plain."""
+def _fragment(hint: Any, mode: JsonSchemaMode = 'validation') -> tuple[Json, Json] | None:
+    """A type's schema and the definitions that it refers to, worked out once. `None` if it has no schema."""
+    try:
+        found = _cached_fragment(hint, repr(hint), mode)
+    except TypeError:  # annotated with something unhashable
+        found = _cached_fragment.__wrapped__(hint, '', mode)
+    schema = loads(found) if found else None
+    return schema and (schema['items'], schema.get('$defs', {}))
+
+
+def _composed_schema(parameters: list[Parameter]) -> Json | None:
+    """The schema put together from each type's own. `None` if that takes pydantic's view of the whole."""
     properties: Json = {}
+    definitions: Json = {}
     for p in parameters:
-        simple_default = p.default is Parameter.empty or type(p.default) in SCALARS
-        if p.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD) or not (
-            simple_default and is_plain(p.annotation)
-        ):
+        simple = (p.default is Parameter.empty or type(p.default) in SCALARS) and p.kind not in _VARIADIC
+        if not simple or get_origin(p.annotation) is Annotated or not (fragment := _fragment(p.annotation)):
             return None
-        properties[p.name] = loads(_plain_fragment(p.annotation, repr(p.annotation)))
+        properties[p.name], own = fragment
+        if any(definitions.setdefault(name, definition) != definition for name, definition in own.items()):
+            return None
         if p.default is not Parameter.empty:
             properties[p.name]['default'] = p.default
     required = [p.name for p in parameters if p.default is Parameter.empty]
-    schema: Json = {'additionalProperties': False, 'properties': properties, 'type': 'object'}
-    return {**schema, 'required': required} if required else schema
+    extras = {key: value for key, value in (('required', required), ('$defs', definitions)) if value}
+    return {'additionalProperties': False, 'properties': properties, 'type': 'object', **extras}
 
 
 def _return_schema(hint: Any) -> Json | None:
-    if is_plain(hint):
-        return loads(_plain_fragment(hint, repr(hint)))
     if (get_origin(hint) or hint) is ToolReturn:
-        return _return_schema(next(iter(get_args(hint)), Any))
-    try:
-        return None if hint is Any else TypeAdapter[Any](hint).json_schema(mode='serialization')
-    except PydanticUserError:
-        return None
+        hint = next(iter(get_args(hint)), Any)
+    fragment = _fragment(hint, 'serialization')
+    return standalone(*fragment) or None if fragment else None

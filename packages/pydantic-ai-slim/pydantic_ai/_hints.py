@@ -47,7 +47,7 @@ def evaluate(annotation: Any, source: Any, unknown: Any) -> Any:
     """The annotation with its quoted names looked up; `unknown` if they cannot be."""
     if annotation is Parameter.empty:
         return Any
-    if is_plain(annotation):
+    if _is_plain(annotation):
         return annotation
     names = getattr(source, '__globals__', None) or getattr(sys.modules.get(source.__module__), '__dict__', {})
     holder = types.SimpleNamespace(__annotations__={'it': annotation})
@@ -76,11 +76,11 @@ def is_context(parameter: Parameter, source: Any) -> bool:
     return (get_origin(hint) or hint) is RunContext
 
 
-def is_plain(hint: Any) -> bool:
-    """Whether the type is made of built-ins alone, so that its schema is the same wherever it stands."""
+def _is_plain(hint: Any) -> bool:
+    """Whether the type is made of built-ins alone, and so holds no name to look up."""
     if hint in SCALARS:
         return True
     origin = get_origin(hint)
     if origin is Literal:
         return all(type(value) in SCALARS for value in get_args(hint))
-    return origin in (list, dict, Union, types.UnionType) and all(map(is_plain, get_args(hint)))
+    return origin in (list, dict, Union, types.UnionType) and all(map(_is_plain, get_args(hint)))

@@ -55,3 +55,10 @@ def as_object(text: str) -> Json | None:
     except ValueError:
         return None
     return cast(Json, value) if isinstance(value, dict) else None
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of the dicts and lists in a value. Everything else is shared."""
+    if type(value) is dict:
+        return {key: snapshot(item) for key, item in cast(Json, value).items()}
+    return [snapshot(item) for item in cast('list[Any]', value)] if type(value) is list else value

@@ -36,11 +36,19 @@ class GenerateToolJsonSchema(GenerateJsonSchema):
 
 
 def json_schema(adapter: TypeAdapter[Any], generator: type[GenerateJsonSchema] = GenerateToolJsonSchema) -> Json:
-    """The type's schema. A recursive type is spelled out at the top, where providers want an object."""
+    """The type's schema."""
     schema = adapter.json_schema(schema_generator=generator)
+    return standalone(schema, schema.pop('$defs', {}))
+
+
+def standalone(schema: Json, definitions: Json) -> Json:
+    """One schema with its definitions. A reference at the top is spelled out, and kept only if it recurs."""
     if reference := schema.pop('$ref', None):
-        schema = {**schema['$defs'][reference.rpartition('/')[2]], **schema}
-    return schema
+        name = reference.rpartition('/')[2]
+        schema = {**definitions[name], **schema}
+        if dumps(reference) not in dumps(definitions):
+            del definitions[name]
+    return {**schema, '$defs': definitions} if definitions else schema
 
 
 def is_record(annotation: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, TypeAlias
@@ -14,7 +13,7 @@ from ._deferred import DeferredToolRequests, DeferredToolResults, Resumption, To
 from ._docstrings import DocstringFormat
 from ._function_schema import FunctionSchema, describe
 from ._hints import function_name
-from ._json import Json
+from ._json import Json, snapshot
 from ._run_context import AgentDepsT, RunContext
 from ._utils import BriefRepr, evolve, resolve
 from ._validation import ANY_OBJECT, GenerateToolJsonSchema
@@ -94,8 +93,9 @@ class ToolDefinition(BriefRepr):
 
     def editable(self) -> ToolDefinition:
         """A copy that a `prepare` function may change in place without affecting other runs."""
-        schema, metadata = copy.deepcopy(self.parameters_json_schema), self.metadata and dict(self.metadata)
-        return evolve(self, parameters_json_schema=schema, metadata=metadata)
+        return evolve(
+            self, parameters_json_schema=snapshot(self.parameters_json_schema), metadata=snapshot(self.metadata)
+        )
 
     def replacing(self, original: ToolDefinition) -> ToolDefinition:
         """This prepared definition with the original's kind, so that rebuilding one never lifts an approval."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from .._deferred import DeferredToolResults, Resumption, ToolDenied
-from .._json import Json
+from .._json import Json, snapshot
 from .._threads import deliver_cancellation, stop
 from .._utils import evolve
 from ..exceptions import ApprovalRequired, CallDeferred, CallPaused, ModelRetry, ToolFailed, ToolRetryError
@@ -229,7 +229,7 @@ class ToolCalls:
                 return evolve(value, tool_name=name, tool_call_id=id)
             if isinstance(value, ToolReturn):
                 self._extras[id], metadata, value = value.content, value.metadata, cast(Any, value).return_value
-            value = _snapshot(value)
+            value = snapshot(value)  # the history must not change when the tool's data does
         return ToolReturnPart(name, value, id, metadata=metadata)
 
     def _finish(self, call: ToolCallPart, part: Result, report: bool = True) -> None:
@@ -268,10 +268,3 @@ class ToolCalls:
         if self._pending:
             write_pending(run.new_messages[-1], self._pending)
             run.messages[-1].metadata = run.new_messages[-1].metadata
-
-
-def _snapshot(value: Any) -> Any:
-    """A copy of the containers, so that the history does not change when the tool's data does."""
-    if type(value) is dict:
-        return {key: _snapshot(item) for key, item in cast(Json, value).items()}
-    return [_snapshot(item) for item in cast('list[Any]', value)] if type(value) is list else value

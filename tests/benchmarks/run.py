@@ -1,0 +1,74 @@
+"""Times every workload of the `bench_*.py` files, at a usual size and at ten times that.
+
+    make bench                                   # everything
+    make bench ARGS='tools --against PYTHON'     # names that contain 'tools', beside another installation
+
+The figure is the median CPU time of one job, in a process of its own. A workload's server is counted if it runs in
+that process.
+"""
+
+import argparse
+import asyncio
+import importlib
+import json
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def workloads(file):
+    return importlib.import_module(f'tests.benchmarks.{file}').WORKLOADS
+
+
+def cpu_seconds():
+    import resource
+
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+async def measure(file, name, scale):
+    async with asynccontextmanager(workloads(file)[name])(scale) as job:
+        await job()
+        samples, deadline = [], time.monotonic() + 0.5
+        while len(samples) < 3 or time.monotonic() < deadline:
+            start = cpu_seconds()
+            await job()
+            samples.append(cpu_seconds() - start)
+    return statistics.median(samples) * 1000
+
+
+def in_process(python, *job):
+    command = [python, '-m', 'tests.benchmarks.run', '--job', json.dumps(job)]
+    done = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True)
+    if done.returncode and python == sys.executable:
+        sys.exit(done.stderr)
+    return None if done.returncode else float(done.stdout.splitlines()[-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument('pattern', nargs='?', default='')
+    parser.add_argument('--against', metavar='PYTHON', help='an interpreter that has another pydantic_ai installed')
+    parser.add_argument('--job', help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.job:
+        print(asyncio.run(measure(*json.loads(options.job))))
+        return
+    print('| Workload | CPU ms | At 10x the size | Other, ms | Times cheaper |\n|---|--:|--:|--:|--:|')
+    for file in sorted(path.stem for path in HERE.glob('bench_*.py')):
+        for name in workloads(file):
+            if options.pattern in f'{file} {name}':
+                usual, large = (in_process(sys.executable, file, name, scale) for scale in (1, 10))
+                other = options.against and in_process(options.against, file, name, 1)
+                compared = f'{other:,.1f} | {other / usual:.1f}' if other else ' | '
+                print(f'| {name} | {usual:,.1f} | {large:,.1f} | {compared} |', flush=True)
+
+
+if __name__ == '__main__':
+    main()
