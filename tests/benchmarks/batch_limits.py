@@ -104,7 +104,8 @@ def memory():
             figures = []
             for count in EARLY, ITEMS:
                 path = None if name == 'no checkpoint' else Path(folder, str(count))
-                with ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as process:
+                # A spawned process would inherit this one's peak, which could hide growth.
+                with ProcessPoolExecutor(1, multiprocessing.get_context('forkserver')) as process:
                     figures.append(process.submit(measure, count, path).result())
             (small, start), (large, end) = figures
             print(f'{name:32}{small:7.0f} MB{large:7.0f} MB{(end - start) / (ITEMS - EARLY) * 1e6:11.0f} µs')

@@ -203,6 +203,18 @@ async def test_usage_and_cost_include_delegates_and_failures(server):
     assert str(batch.totals) == '0 done, 2 failed, 60 tokens, $0.0003'
 
 
+async def test_a_batch_inside_a_tool_counts_towards_the_outer_one(server):
+    pytest.importorskip('genai_prices')
+    agent = Agent(server.play(chat(call('many')), chat('ok')).chat_model())
+
+    @agent.tool_plain
+    async def many() -> int:
+        return len(await Batch(Agent(server.chat_model()), ['a', 'b']).run())
+
+    (result,) = await Batch(agent, ['a']).run()
+    assert (result.usage.requests, result.cost) == (4, Decimal('0.0003'))
+
+
 async def test_an_unknown_price_is_not_reported_as_free():
     batch = Batch(echo(), ['a'])
     assert (await batch.run())[0].cost is None

@@ -79,7 +79,7 @@ async def test_delegates_wait_too():
 
     @agent.tool_plain
     def ask() -> list[str]:
-        return [delegate.run_sync('?').output for _ in range(4)]
+        return [delegate.run_sync('?').output, *(result.output for result in Batch(delegate, ['?'] * 3))]
 
     run = agent.run('go', capabilities=[RateLimit(requests_per_minute=PER_MINUTE)])
     assert await seconds_taken(run) > 5 * GAP - SLACK

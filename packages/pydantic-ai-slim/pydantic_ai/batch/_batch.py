@@ -27,7 +27,7 @@ from ..exceptions import AgentRunError, UserError
 from ..models.recorded._request import describe_content, describe_model, digest
 from ..output import OutputDataT
 from ._checkpoint import Checkpoint
-from ._item import ItemRun, Prompt, SavedItemRun
+from ._item import ItemRun, Prompt, SavedItemRun, handed_down
 from ._pool import pooled
 from ._progress import Progress
 from ._rate_limit import RateLimit
@@ -85,7 +85,7 @@ class Batch(Generic[ItemT, OutputDataT]):
         self._path, self._accept_changes = None if checkpoint is None else Path(checkpoint), accept_changes
         self._shows_progress = sys.stderr.isatty() if progress is None else progress
         self._total = len(items) if total is None and isinstance(items, Sized) else total
-        given: list[AbstractCapability[Any]] = []
+        given: list[AbstractCapability[Any]] = [*handed_down()]
         CombinedCapability([agent.root_capability, *(options.get('capabilities') or ())]).apply(given.append)
         has_limit = any(isinstance(capability, RateLimit) for capability in given)
         self._limits = [rate_limit] if rate_limit else [] if has_limit else [RateLimit()]

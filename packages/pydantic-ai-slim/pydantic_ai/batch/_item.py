@@ -19,6 +19,7 @@ from typing import Any, cast
 from pydantic import TypeAdapter
 
 from .._deferred import DeferredToolRequests
+from .._delegation import current_frame
 from .._json import Json, dumps, loads
 from .._loop.nodes import AgentNode, ModelRequestNode, NodeResult
 from .._run_context import RunContext
@@ -38,6 +39,12 @@ _USAGE = TypeAdapter(RunUsage)
 _unpriced: set[tuple[str | None, ...]] = set()
 
 
+def handed_down() -> Sequence[AbstractCapability[Any]]:
+    """The capabilities that runs inherit here, if this is inside a tool."""
+    frame = current_frame.get()
+    return frame.parent.handed_down if frame and frame.open else ()
+
+
 class ItemRun(AbstractCapability[Any]):
     """Runs one item and follows its requests, with those of its delegates, to fill in its `result`."""
 
@@ -46,6 +53,9 @@ class ItemRun(AbstractCapability[Any]):
     def __init__(self, result: BatchResult[Any, Any], prompt: Prompt) -> None:
         self.result, self.prompt = result, prompt
         self._own: RunContext[Any] | None = None
+        # In a batch within a batch, this takes the place of the outer item's capability, and must count for it too.
+        replaced = [one for one in handed_down() if isinstance(one, ItemRun) and isinstance(self, type(one))]
+        self._accounts: list[BatchResult[Any, Any]] = [result, *(a for one in replaced for a in one._accounts)]
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         self._own = self._own or ctx
@@ -69,7 +79,8 @@ class ItemRun(AbstractCapability[Any]):
                 _unpriced.add(model)
             except ValueError:  # the provider's counts contradict each other, which is no reason to lose its reply
                 pass
-        self.result.cost = add_costs(self.result.cost, cost)
+        for account in self._accounts:
+            account.cost = add_costs(account.cost, cost)
         return response
 
     async def execute(self, agent: Agent[Any, Any], options: Json) -> None:
