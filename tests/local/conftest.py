@@ -1,0 +1,1 @@
+from tests.local.real_model import llama  # noqa: F401
