@@ -4,29 +4,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from typing_extensions import Self, TypeVar, Unpack
 
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied, UserError
+from pydantic_ai import Agent, DeferredToolResults, ToolDenied, UserError
 from pydantic_ai.agent import RunOptions
-from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.history import load_history
-from pydantic_ai.messages import FileUrl, FunctionToolResultEvent, ModelMessage, ToolReturnPart, UploadedFile
+from pydantic_ai.messages import FunctionToolResultEvent, ModelMessage, ToolReturnPart
 from pydantic_ai.output import OutputSpec
 from pydantic_ai.toolsets import AbstractToolset
 
 from ._approvals import ALTERED, Answer, ApprovalRefused, Approvals, Ticket
 from ._events import EventT, NativeEvent, OnCancelFunc, OnCompleteFunc, RunInputT, UIEventStream
-from ._messages import logger, sanitized, with_calls_closed
 from ._request import MAX_BODY_SIZE, MAX_DEPTH, RequestError, read_body
-from ._resume import client_results, prepare
+from ._resume import Watcher, client_results, prepare
+from ._sanitize import WEB_SCHEMES, FilePolicy, sanitized, with_calls_closed
 from ._state import with_state
 
 MessageT = TypeVar('MessageT')
@@ -34,16 +32,6 @@ AgentDepsT = TypeVar('AgentDepsT', default=Any)
 OutputDataT = TypeVar('OutputDataT', default=Any)
 
 _RUN_KEYWORDS = {*RunOptions.__optional_keys__, 'output_type', 'on_complete', 'on_cancel'}
-
-
-class _Watcher(AbstractCapability[Any]):
-    """Keeps hold of a run's history, for when the run is cancelled."""
-
-    messages: Sequence[ModelMessage] = ()
-
-    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        self.messages = ctx.messages
-        return self
 
 
 @dataclass
@@ -57,7 +45,7 @@ class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputData
     """The request's `Accept` header, for a subclass that offers more than server-sent events."""
     manage_system_prompt: Literal['server', 'client'] = 'server'
     """`'server'` strips the client's system messages. With `'client'`, they take the place of the agent's."""
-    allowed_file_url_schemes: frozenset[str] = frozenset({'http', 'https'})
+    allowed_file_url_schemes: frozenset[str] = WEB_SCHEMES
     """A file at any other URL is left out. A provider may read `s3:`, `gs:` or `file:` with its own rights."""
     allowed_file_url_force_download: frozenset[bool | Literal['allow-local']] = frozenset()
     """The values of `force_download` that `sanitize_messages` keeps. The built-in protocols never load one."""
@@ -72,7 +60,7 @@ class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputData
     def __post_init__(self) -> None:
         if self.manage_system_prompt not in ('server', 'client'):
             raise UserError(f"`manage_system_prompt` is 'server' or 'client', not {self.manage_system_prompt!r}")
-        self._watcher = _Watcher()
+        self._watcher = Watcher()
 
     @classmethod
     @abstractmethod
@@ -188,20 +176,13 @@ class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputData
     ) -> list[ModelMessage]:
         """A client's messages made safe to run on. Open calls are closed, but for those that the results answer."""
         results = deferred_tool_results or DeferredToolResults()
-        allowed = sanitized(messages, self.manage_system_prompt == 'client', self._check_file)
-        return with_calls_closed(list(allowed), {*results.approvals, *results.calls})
+        return with_calls_closed(self._allowed(messages), {*results.approvals, *results.calls})
 
-    def _check_file(self, item: Any) -> Any:
-        if isinstance(item, UploadedFile) and not self.allow_uploaded_files:
-            return logger.warning('An uploaded file of the client was left out. See `allow_uploaded_files`.')
-        if isinstance(item, FileUrl):
-            if (scheme := urlsplit(item.url).scheme) not in self.allowed_file_url_schemes:
-                return logger.warning(
-                    'A file with the scheme %.20r was left out. See `allowed_file_url_schemes`.', scheme
-                )
-            if item.force_download and item.force_download not in self.allowed_file_url_force_download:
-                return replace(item, force_download=False)
-        return item
+    def _allowed(self, messages: Sequence[ModelMessage]) -> list[ModelMessage]:
+        policy = FilePolicy(
+            self.allowed_file_url_schemes, self.allowed_file_url_force_download, self.allow_uploaded_files
+        )
+        return list(sanitized(messages, self.manage_system_prompt == 'client', policy))
 
     def run_stream_native(
         self, *, output_type: OutputSpec[Any] | None = None, **options: Unpack[RunOptions[AgentDepsT]]
@@ -219,23 +200,20 @@ class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputData
         options['conversation_id'] = options.get('conversation_id') or self.conversation_id
         if options.get('deferred_tool_results') is self.__dict__.get('deferred_tool_results'):
             options['deferred_tool_results'] = None  # they are the client's, and get the client's checks
-        return self._run([output_type or self.agent.output_type, DeferredToolRequests], options)
+        return self._run(output_type, options)
 
     async def _run(self, output_type: Any, options: RunOptions[AgentDepsT]) -> AsyncGenerator[NativeEvent]:
         start = await prepare(
             load_history(options.get('message_history') or ()),
-            list(sanitized(self.messages, self.manage_system_prompt == 'client', self._check_file)),
+            self._allowed(self.messages),
             self.answers,
-            options.get('deferred_tool_results') or DeferredToolResults(),
+            options.get('deferred_tool_results'),
             self.approvals,
             options.get('conversation_id') or '',
         )
         for part in start.settled:
             yield FunctionToolResultEvent(part)
-        options['message_history'], options['deferred_tool_results'] = start.history, start.results or None
-        options['capabilities'] = [*(options.get('capabilities') or ()), *start.guards, self._watcher]
-        options['infer_name'] = False  # the variable that it would find is ours
-        async with self.agent.run_stream_events(start.prompt, output_type=output_type, **options) as events:
+        async with start.run(self.agent, output_type, options, self._watcher) as events:
             async for event in events:
                 yield event
 

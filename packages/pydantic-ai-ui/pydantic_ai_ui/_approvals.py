@@ -10,7 +10,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic_core import to_json
 
@@ -31,6 +31,7 @@ OTHER_RECORD = (
 EXPIRED = 'it has expired'
 ALTERED = 'the conversation, call, tool or arguments are not those that it was issued for'
 USED = 'it was already used'
+REPEATED = 'the request answers it twice'
 NOT_PENDING = 'its call is no longer waiting'
 LOST = 'the server no longer has the paused run'
 
@@ -55,6 +56,8 @@ class Answer:
     """The decision, or the result of a sub-agent's browser-run tool."""
     call: ToolCallPart | None = None
     """The call as the client has it."""
+    gives_up: bool = False
+    """Whether it only abandons the request, which a client can do even when the id no longer works."""
 
 
 class Ticket(NamedTuple):
@@ -156,6 +159,15 @@ class Approvals:
 
     def _mac(self, *fields: Any) -> str:
         return hmac.digest(self._key, json.dumps(fields, sort_keys=True).encode(), 'sha256').hex()
+
+
+def read_decision(payload: Any) -> ToolApproved | ToolDenied:
+    """The decision in `{"approved": true}` or `{"approved": false, "reason": "..."}`. Anything else is a denial."""
+    fields = cast('dict[str, Any]', payload) if isinstance(payload, dict) else {}
+    if fields.get('approved') is True:
+        return ToolApproved(override_args=fields.get('editedArgs'))  # kept so that an edit is refused, not ignored
+    reason = fields.get('reason')
+    return ToolDenied(reason) if reason and isinstance(reason, str) else ToolDenied()
 
 
 def _digest(*fields: Any) -> str:

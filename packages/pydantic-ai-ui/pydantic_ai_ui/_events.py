@@ -8,19 +8,19 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 
 from starlette.responses import StreamingResponse
 
 from pydantic_ai import Agent, AgentRunResult, AgentRunResultEvent, DeferredToolRequests, UserError
+from pydantic_ai.history import interrupted
 from pydantic_ai.messages import (
     AgentStreamEvent,
     BaseToolCallPart,
     DelegateEvent,
     FilePart,
     ModelMessage,
-    ModelResponse,
     NativeToolCallPart,
     NativeToolReturnPart,
     PartDeltaEvent,
@@ -31,12 +31,12 @@ from pydantic_ai.messages import (
     ToolCallEvent,
     ToolCallPart,
     ToolResultEvent,
-    ToolReturnPart,
 )
 
-from ._approvals import ApprovalRefused, Approvals, Ticket
+from ._approvals import ApprovalRefused, Approvals
 from ._messages import Result, logger
 from ._response import SSE_CONTENT_TYPE, EventStreamResponse
+from ._waiting import Waiting, waiting_calls
 
 if TYPE_CHECKING:
     from ._adapter import UIAdapter
@@ -45,7 +45,6 @@ RunInputT = TypeVar('RunInputT')
 EventT = TypeVar('EventT')
 
 ERROR_TEXT = 'An error occurred.'
-NO_RESULT = 'The call was interrupted by an error. It may or may not have taken effect.'
 
 
 @dataclass
@@ -69,35 +68,6 @@ Streamed = TextPart | ThinkingPart | ToolCallPart | NativeToolCallPart
 
 
 @dataclass
-class Waiting:
-    """A call that a paused run is waiting for."""
-
-    call: ToolCallPart
-    """The call under the id by which the client is to know it."""
-    approval: Ticket | None
-    """`None` if the client is to run the tool."""
-    outer_id: str | None
-    """For a sub-agent's call, the agent's own call that it is inside of."""
-
-
-def waiting_calls(
-    requests: DeferredToolRequests, response: ModelResponse, approvals: Approvals, conversation_id: str
-) -> Iterator[Waiting]:
-    """What a client is asked. A sub-agent's browser-run call gets a signed id, since its result resumes a tool."""
-    own = [call.tool_call_id for call in response.tool_calls]
-    for call in (*requests.calls, *requests.approvals):
-        outer = next((id for id in own if call.tool_call_id.startswith(f'{id}/')), None)
-        if call in requests.approvals:
-            yield Waiting(call, approvals.issue(conversation_id, response, call), outer)
-        elif outer:
-            yield Waiting(
-                replace(call, tool_call_id=str(approvals.issue(conversation_id, response, call))), None, outer
-            )
-        else:
-            yield Waiting(call, None, None)
-
-
-@dataclass
 class UIEventStream(ABC, Generic[RunInputT, EventT]):
     """Turns the events of one run into those of a protocol. However the run ends, the stream is well formed."""
 
@@ -115,7 +85,7 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
     def __post_init__(self) -> None:
         self._open: dict[int, tuple[str, Streamed]] = {}
         self._unchecked: dict[str, BaseToolCallPart] = {}
-        self._unanswered: dict[str, BaseToolCallPart] = {}
+        self._unanswered: dict[str, ToolCallPart] = {}
 
     async def transform_stream(
         self,
@@ -177,7 +147,7 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
     def _translate(self, event: AgentStreamEvent) -> Iterator[EventT]:
         if isinstance(event, PartStartEvent):
             if event.index == 0:
-                yield from self._close_parts()
+                yield from self._abandon()  # a fallback model may take over from a response that broke off
                 yield from self.response_start()
             yield from self._start(event.index, event.part)
         elif isinstance(event, PartEndEvent) and (opened := self._open.pop(event.index, None)):
@@ -185,10 +155,11 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
             yield from self.part_end(opened[0], part)
             if isinstance(part, NativeToolCallPart):
                 yield from self.call_ready(part, True)
-        elif isinstance(event, ToolCallEvent) and event.tool_call_id in self._unchecked:
+        elif isinstance(event, ToolCallEvent):
+            self._unanswered[event.tool_call_id] = event.part
             # Not before now: a browser runs a call that is ready, and its response might still have been cut off.
-            del self._unchecked[event.tool_call_id]
-            yield from self.call_ready(event.part, event.args_valid is not False)
+            if self._unchecked.pop(event.tool_call_id, None):
+                yield from self.call_ready(event.part, event.args_valid is not False)
         elif isinstance(event, ToolResultEvent):
             yield from self._result(event.part)
         elif isinstance(event, DelegateEvent):
@@ -223,9 +194,15 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
         while self._open:
             yield from self.part_end(*self._open.popitem()[1])
 
+    def _abandon(self) -> Iterator[EventT]:
+        yield from self._close_parts()
+        for call in list(self._unanswered.values()):
+            yield from self._result(interrupted(call))
+
     async def _pause(self, result: AgentRunResult[Any]) -> list[Waiting]:
         if not isinstance(result.output, DeferredToolRequests):
             return []
+        self._unanswered.clear()
         waiting = list(waiting_calls(result.output, result.response, self.approvals, result.conversation_id))
         if any(one.approval or one.outer_id for one in waiting):
             await self.approvals.keep_paused(result.conversation_id, result.all_messages())
@@ -240,15 +217,9 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
             yield from self.call_ready(call, True)
 
     def _fail(self, error: Exception) -> Iterator[EventT]:
-        refused = isinstance(error, ApprovalRefused)
-        if refused:
-            logger.warning('%s', error)
-        else:
-            logger.error('The run failed', exc_info=error)
-        yield from self._close_parts()
-        for id, call in list(self._unanswered.items()):
-            yield from self._result(ToolReturnPart(call.tool_name, NO_RESULT, id, outcome='failed'))
-        yield from self.stream_error(str(error) if refused else self.error_text(error))
+        refusal = log_failure(error)
+        yield from self._abandon()
+        yield from self.stream_error(refusal or self.error_text(error))
 
     def error_text(self, error: Exception) -> str:
         """What the client is told about an exception. Its own text can hold secrets."""
@@ -301,6 +272,15 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
     @abstractmethod
     def stream_error(self, text: str) -> Iterable[EventT]:
         """The last events of a run that has failed."""
+
+
+def log_failure(error: Exception) -> str | None:
+    """Log why a run has failed. Gives the reason if it is one that the client may know."""
+    if isinstance(error, ApprovalRefused):
+        logger.warning('%s', error)
+        return str(error)
+    logger.error('The run failed', exc_info=error)
+    return None
 
 
 def new_id() -> str:

@@ -1,20 +1,21 @@
-"""Building a history from a client's messages, and taking out what a client may not say."""
+"""What every protocol needs to turn its messages into a history and back."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import replace
+import uuid
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from pydantic_ai.history import interrupted, last_exchange, open_calls
+from pydantic_ai.history import is_result
 from pydantic_ai.messages import (
     AudioUrl,
     BinaryContent,
+    CachePoint,
     DocumentUrl,
     FileUrl,
     ImageUrl,
@@ -26,6 +27,7 @@ from pydantic_ai.messages import (
     MultiModalContent,
     NativeToolReturnPart,
     RetryPromptPart,
+    TextContent,
     TextPart,
     ThinkingPart,
     ToolCallPart,
@@ -39,6 +41,7 @@ from ._request import RequestError
 
 logger = logging.getLogger('pydantic_ai.ui')
 
+METADATA_KEY = 'pydantic_ai'
 Json = dict[str, Any]
 Result = ToolReturnPart | NativeToolReturnPart | RetryPromptPart
 _URL_TYPES = {'image': ImageUrl, 'audio': AudioUrl, 'video': VideoUrl}
@@ -100,14 +103,20 @@ def load_provider_fields(fields: Any, *, signed: bool = False) -> Json:
     return loaded.model_dump(exclude=None if signed else {'signature'}) if loaded else {}
 
 
-def load_file(url: str, media_type: str, field: str) -> MultiModalContent:
-    """The file at a `data:` URL or another. `field` says where the request has it."""
+def our_metadata(metadata: Json | None) -> Json:
+    """What we put in the metadata that a client sends back."""
+    fields = metadata and metadata.get(METADATA_KEY)
+    return cast(Json, fields) if isinstance(fields, dict) else {}
+
+
+def load_file(url: str, media_type: str, field: str, kind: str = '') -> MultiModalContent:
+    """The file at a `data:` URL or another. `field` says where the request has it, and `kind` is 'image' or such."""
     try:
         if url.startswith('data:'):
             file = BinaryContent.from_data_uri(url)
             return BinaryContent.narrow_type(BinaryContent(file.data, media_type=media_type or file.media_type))
         urlsplit(url)
-        return _URL_TYPES.get(media_type.partition('/')[0], DocumentUrl)(url, media_type=media_type)
+        return _URL_TYPES.get(kind or media_type.partition('/')[0], DocumentUrl)(url, media_type=media_type)
     except ValueError:
         raise RequestError(f'{field}: is not a valid URL or valid base64') from None
 
@@ -117,11 +126,11 @@ def user_prompt(items: Sequence[UserContent]) -> UserPromptPart:
     return UserPromptPart(items[0] if len(items) == 1 and isinstance(items[0], str) else list(items))
 
 
-def error_text(part: Result) -> str | None:
-    """What the model was told about a call that failed or was denied. `None` if it succeeded."""
+def result_text(part: Result) -> str:
+    """What the model was told about a call, without half characters such as those of an undecodable file name."""
     if isinstance(part, RetryPromptPart):
         return part.content if isinstance(part.content, str) else part.model_response()
-    return None if part.outcome == 'success' else part.model_response_str(wrap_if_error=False)
+    return part.model_response_str(wrap_if_error=False).encode(errors='replace').decode()
 
 
 def attachments(part: Result) -> list[Any]:
@@ -130,35 +139,31 @@ def attachments(part: Result) -> list[Any]:
     return list(cast('list[Any]', metadata)) if isinstance(metadata, (list, tuple)) else [metadata]
 
 
-def sanitized(
-    messages: Sequence[ModelMessage], keep_system: bool, check_file: Callable[[Any], Any]
-) -> Iterator[ModelMessage]:
-    """The messages without system prompts, unless kept, and with each item as `check_file` leaves it."""
-    for message in messages:
-        if isinstance(message, ModelResponse):
-            yield message
-            continue
-        parts: list[ModelRequestPart] = []
-        for part in message.parts:
-            if isinstance(part, UserPromptPart) and not isinstance(part.content, str):
-                items = [checked for item in part.content if (checked := check_file(item)) is not None]
-                parts.append(replace(part, content=items or '(A file was left out.)'))
-            elif keep_system or part.part_kind != 'system-prompt':
-                parts.append(part)
-        if parts:
-            yield replace(message, parts=parts)
-
-
-def with_calls_closed(messages: Sequence[ModelMessage], keep_open: Container[str] = ()) -> list[ModelMessage]:
-    """The messages with a result for every other open call, which a run would otherwise execute."""
-    results = [interrupted(call) for call in open_calls(messages) if call.tool_call_id not in keep_open]
-    if not results:
-        return list(messages)
-    split = len(messages) - len(last_exchange(messages)) + 1
-    later = [part for message in messages[split:] if message.kind == 'request' for part in message.parts]
-    return [*messages[:split], ModelRequest([*results, *later])]
-
-
 def file_url(file: MultiModalContent) -> str:
     """The URL by which a client is given a file."""
     return file.url if isinstance(file, FileUrl) else file.data_uri if isinstance(file, BinaryContent) else file.file_id
+
+
+def stable_id(message: ModelMessage, role: str, index: int) -> str:
+    """An id that is the same each time that the history is dumped."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f'{message.run_id} {message.timestamp} {role} {index}'))
+
+
+def shown_parts(messages: Sequence[ModelMessage]) -> Iterator[tuple[ModelMessage, Sequence[Any]]]:
+    """Each message with the parts that a chat shows. A tool's `ToolReturn.content` is a prompt, but not the user's."""
+    run_id = None
+    for message in messages:
+        parts: Sequence[Any] = message.parts
+        if message.kind == 'response':
+            run_id = message.run_id
+        elif run_id and message.run_id == run_id and any(map(is_result, parts)):
+            parts = [part for part in parts if not isinstance(part, UserPromptPart)]
+        yield message, parts
+
+
+def prompt_items(part: UserPromptPart) -> list[str | MultiModalContent]:
+    """The texts and files of a prompt."""
+    items = [part.content] if isinstance(part.content, str) else part.content
+    return [
+        item.content if isinstance(item, TextContent) else item for item in items if not isinstance(item, CachePoint)
+    ]

@@ -2,17 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition, ToolDenied
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition, ToolDenied
+from pydantic_ai.agent import RunOptions
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.history import last_exchange, open_calls, pending_requests
 from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart, ToolReturnPart, UserContent, UserPromptPart
+from pydantic_ai.run import AgentRunEvents
 
-from ._approvals import ALTERED, LOST, NOT_PENDING, USED, Answer, ApprovalRefused, Approvals, Ticket, looks_the_same
-from ._messages import with_calls_closed
+from ._approvals import (
+    ALTERED,
+    LOST,
+    NOT_PENDING,
+    REPEATED,
+    USED,
+    Answer,
+    ApprovalRefused,
+    Approvals,
+    Ticket,
+    looks_the_same,
+)
+from ._sanitize import with_calls_closed
+
+
+class Watcher(AbstractCapability[Any]):
+    """Keeps hold of a run's history, for when the run fails or is cancelled."""
+
+    messages: Sequence[ModelMessage] = ()
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        self.messages = ctx.messages
+        return self
 
 
 @dataclass
@@ -25,6 +48,20 @@ class Start:
     guards: list[AbstractCapability[Any]] = field(default_factory=list[AbstractCapability[Any]])
     settled: list[ToolReturnPart] = field(default_factory=list[ToolReturnPart])
     """The decisions on sub-agents' calls, for which the run itself will report no result."""
+
+    def run(
+        self, agent: Agent[Any, Any], output_type: Any, options: RunOptions[Any], watcher: Watcher
+    ) -> AgentRunEvents[Any]:
+        """Start the run. It can always pause, whatever the output type says."""
+        options = {
+            **options,
+            'message_history': self.history,
+            'deferred_tool_results': self.results or None,
+            'capabilities': [*(options.get('capabilities') or ()), *self.guards, watcher],
+            'infer_name': False,  # the variable that it would find is ours
+        }
+        output_type = [output_type or agent.output_type, DeferredToolRequests]
+        return agent.run_stream_events(self.prompt, output_type=output_type, **options)
 
 
 @dataclass
@@ -46,15 +83,34 @@ async def prepare(
     server: list[ModelMessage],
     client: list[ModelMessage],
     answers: Sequence[Answer],
-    given: DeferredToolResults,
+    given: DeferredToolResults | None,
     approvals: Approvals,
     conversation_id: str,
 ) -> Start:
     """Check and use up the answers. `server` and `given` come from the application, and are trusted."""
+    given = given or DeferredToolResults()
+    try:
+        return await _prepare(server, client, answers, given, approvals, conversation_id)
+    except ApprovalRefused:
+        if not all(answer.gives_up for answer in answers):
+            raise
+        return await _prepare(server, client, (), given, approvals, conversation_id)
+
+
+async def _prepare(
+    server: list[ModelMessage],
+    client: list[ModelMessage],
+    answers: Sequence[Answer],
+    given: DeferredToolResults,
+    approvals: Approvals,
+    conversation_id: str,
+) -> Start:
     client, prompt = _split_prompt(client)
     returned = client_results(client)
     client = _beyond(server, client)
     tickets = [approvals.read(answer.approval_id) for answer in answers]
+    if len({ticket.call_id for ticket in tickets}) < len(tickets):
+        raise ApprovalRefused(REPEATED)
     if tickets and not _call_ids(server).isdisjoint(_outer_id(ticket) for ticket in tickets):
         paused, client = server, []
     elif tickets and (paused := await approvals.find_paused(conversation_id, tickets[0])):
@@ -66,9 +122,10 @@ async def prepare(
 
     start = Start([*server, *client], prompt)
     own = open_calls(paused or client)
-    for answer, ticket in zip(answers, tickets, strict=True):
+    pairs = _unspent(list(zip(answers, tickets, strict=True)), paused, returned)
+    for answer, ticket in pairs:
         _accept(start, answer, ticket, own, paused, approvals, conversation_id)
-    for ticket in sorted({ticket.call_id: ticket for ticket in tickets}.values()):  # racing requests meet at the first
+    for ticket in sorted(ticket for _, ticket in pairs):  # in one order, so that racing requests meet at the first
         await approvals.use(ticket, conversation_id)
 
     if run_by_client := [call for call in open_calls(paused) if call.tool_call_id in returned]:
@@ -81,6 +138,15 @@ async def prepare(
         if prompt is None and not start.results and start.history[-1].kind == 'response':
             start.history.append(ModelRequest([]))  # or the run would take the client's text as its own output
     return start
+
+
+def _unspent(
+    pairs: list[tuple[Answer, Ticket]], paused: list[ModelMessage], returned: Container[str]
+) -> list[tuple[Answer, Ticket]]:
+    """A client sends a sub-agent's earlier results along with each new answer. Alone, they are a replay."""
+    waiting = {call.tool_call_id for call in (pending_requests(paused) or DeferredToolRequests()).calls}
+    new = [pair for pair in pairs if pair[1].call_id in waiting or not isinstance(pair[0].value, ToolReturnPart)]
+    return new if new or any(id in returned for id in waiting) else pairs
 
 
 def _accept(
@@ -143,7 +209,8 @@ def _beyond(server: list[ModelMessage], client: list[ModelMessage]) -> list[Mode
     if not server:
         return client
     ids, prompts = _call_ids(server), [text for message in server for text in _prompts(message)]
-    from_the_start = prompts[:1] == [text for message in client for text in _prompts(message)][:1] != []
+    first = next((text for message in client for text in _prompts(message)), None)
+    from_the_start = prompts[:1] == [first]
     unmatched, copied, cut = iter(prompts), False, 0
     for index, message in enumerate(client):
         for text in _prompts(message):

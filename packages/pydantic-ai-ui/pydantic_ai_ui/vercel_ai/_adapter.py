@@ -12,8 +12,9 @@ from pydantic_ai.messages import ModelMessage
 
 from .._adapter import AgentDepsT, OutputDataT, UIAdapter
 from .._approvals import Answer, Approvals
+from .._messages import stable_id
 from .._request import without_half_characters
-from ._dump import Dumper, MessageIdFunc, stable_id
+from ._dump import Dumper, MessageIdFunc
 from ._events import VercelAIEventStream
 from ._load import load_answers, load_messages, open_parts
 from .request_types import RegenerateMessage, RequestData, SubmitMessage, UIMessage

@@ -19,10 +19,9 @@ from pydantic_ai.messages import (
     UploadedFile,
 )
 
-from .._messages import Json, Result, attachments, dump_provider_fields, error_text, file_url
+from .._messages import METADATA_KEY, Json, Result, attachments, dump_provider_fields, file_url, result_text
 from . import response_types as chunks
 
-METADATA_KEY = 'pydantic_ai'
 PAUSED = 'Paused: a step inside this call is waiting for an answer.'
 _FROM_TOOLS = (chunks.DataChunk, chunks.SourceUrlChunk, chunks.SourceDocumentChunk, chunks.FileChunk)
 _STORED_FORMS = {frozenset(field.name for field in dataclasses.fields(kind)): kind for kind in _FROM_TOOLS}
@@ -51,12 +50,10 @@ def result_chunks(part: Result, sdk_version: int) -> Iterator[chunks.BaseChunk]:
         if sdk_version > 5 and getattr(part, 'outcome', None) == 'denied':
             yield chunks.ToolOutputDeniedChunk(tool_call_id=id)
         else:
-            yield chunks.ToolOutputErrorChunk(
-                tool_call_id=id, error_text=error_text(part) or '', provider_executed=native
-            )
+            yield chunks.ToolOutputErrorChunk(tool_call_id=id, error_text=result_text(part), provider_executed=native)
         return
     # What the model saw, since the client sends this back as history. Files are named in it, and follow.
-    text, content = part.model_response_str(), part.content
+    text, content = result_text(part), part.content
     is_text = isinstance(content, str) or text.startswith('See file ')
     output = text if is_text else from_json(text or 'null')
     yield chunks.ToolOutputAvailableChunk(tool_call_id=id, output=output, provider_executed=native)

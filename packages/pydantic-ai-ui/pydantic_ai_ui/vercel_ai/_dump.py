@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -10,34 +9,26 @@ from pydantic_ai import DeferredToolRequests
 from pydantic_ai.history import is_result, last_exchange, open_calls, pending_requests
 from pydantic_ai.messages import (
     BaseToolCallPart,
-    CachePoint,
     FilePart,
     ModelMessage,
     ModelResponse,
     NativeToolReturnPart,
     SystemPromptPart,
-    TextContent,
     TextPart,
     ThinkingPart,
     UploadedFile,
-    UserContent,
     UserPromptPart,
 )
 
 from .._approvals import Approvals
-from .._events import waiting_calls
-from .._messages import Json, Result, error_text, file_url
+from .._messages import METADATA_KEY, Json, Result, file_url, prompt_items, result_text, shown_parts
+from .._waiting import waiting_calls
 from . import response_types as chunks
-from ._chunks import METADATA_KEY, PAUSED, call_chunk, cited, provider_metadata, result_chunks
+from ._chunks import PAUSED, call_chunk, cited, provider_metadata, result_chunks
 from .request_types import UIMessage
 
 Role: TypeAlias = Literal['system', 'user', 'assistant']
 MessageIdFunc: TypeAlias = Callable[[ModelMessage, Role, int], str]
-
-
-def stable_id(message: ModelMessage, role: str, index: int) -> str:
-    """An id that is the same each time that the history is dumped."""
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, f'{message.run_id} {message.timestamp} {role} {index}'))
 
 
 class Dumper:
@@ -48,26 +39,20 @@ class Dumper:
         self._messages: list[Json] = []
         self._calls: dict[str, Json] = {}
         self._sources: set[str] = set()
-        self._run_id: str | None = None
 
     def dump(
         self, messages: Sequence[ModelMessage], approvals: Approvals, conversation_id: str | None
     ) -> list[UIMessage]:
         """The messages, with what the history is waiting for."""
-        for message in messages:
+        for message, parts in shown_parts(messages):
             if message.kind == 'response':
                 self._response(message)
                 continue
-            # A prompt beside results is a tool's `ToolReturn.content`, unless a new run began with it.
-            from_tools = (
-                any(map(is_result, message.parts)) and self._run_id is not None and message.run_id == self._run_id
-            )
-            for part in message.parts:
+            for part in parts:
                 if isinstance(part, SystemPromptPart):
                     self._begin(message, 'system', [{'type': 'text', 'text': part.content}])
-                elif isinstance(part, UserPromptPart) and not from_tools:
-                    items = [part.content] if isinstance(part.content, str) else part.content
-                    self._begin(message, 'user', list(_user_parts(items)))
+                elif isinstance(part, UserPromptPart):
+                    self._begin(message, 'user', list(_user_parts(part)))
                 elif is_result(part):
                     self._result(part)
         if calls := open_calls(messages):
@@ -89,7 +74,6 @@ class Dumper:
     def _response(self, response: ModelResponse) -> None:
         if not self._messages or self._messages[-1]['role'] != 'assistant':
             self._begin(response, 'assistant', [])
-        self._run_id = response.run_id
         self._add({'type': 'step-start'})
         for part in response.parts:
             if isinstance(part, (TextPart, ThinkingPart)):
@@ -128,7 +112,7 @@ class Dumper:
         elif isinstance(first, chunks.ToolOutputErrorChunk):
             part.update(state='output-error', errorText=first.error_text)
         else:
-            approval: Json = {'id': result.tool_call_id, 'approved': False, 'reason': error_text(result)}
+            approval: Json = {'id': result.tool_call_id, 'approved': False, 'reason': result_text(result)}
             part.update(state='output-denied', approval=approval)
         self._add_chunks(rest)
 
@@ -151,11 +135,11 @@ class Dumper:
                 part.update(state='approval-requested', approval={'id': str(one.approval) if response.run_id else id})
 
 
-def _user_parts(items: Sequence[UserContent]) -> Iterator[Json]:
-    for item in items:
-        if isinstance(item, (str, TextContent)):
-            yield {'type': 'text', 'text': item if isinstance(item, str) else item.content}
-        elif not isinstance(item, CachePoint):
+def _user_parts(prompt: UserPromptPart) -> Iterator[Json]:
+    for item in prompt_items(prompt):
+        if isinstance(item, str):
+            yield {'type': 'text', 'text': item}
+        else:
             part: dict[str, Any] = {'type': 'file', 'url': file_url(item), 'mediaType': item.media_type}
             if isinstance(item, UploadedFile):
                 part['providerMetadata'] = {

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 from pydantic_ai import AgentRunResult
 from pydantic_ai.messages import BaseToolCallPart, FilePart, NativeToolCallPart, TextPart, ThinkingPart
 
-from .._events import Streamed, UIEventStream, Waiting
+from .._events import Streamed, UIEventStream
 from .._messages import Result, logger
+from .._waiting import Waiting
 from . import response_types as chunks
 from ._chunks import PAUSED, call_chunk, cited, provider_metadata, result_chunks
 from .request_types import RequestData

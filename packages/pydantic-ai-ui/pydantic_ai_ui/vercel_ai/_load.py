@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -24,8 +24,8 @@ from pydantic_ai.messages import (
 )
 
 from .._approvals import Answer, Ticket
-from .._messages import Json, MessagesBuilder, load_file, load_provider_fields, user_prompt
-from ._chunks import METADATA_KEY
+from .._messages import MessagesBuilder, load_file, load_provider_fields, our_metadata, user_prompt
+from ._chunks import PAUSED
 from .request_types import FileUIPart, ReasoningUIPart, StepStartUIPart, TextUIPart, ToolUIPart, UIMessage
 
 NOT_APPROVED = 'The call was not approved: the user sent a new message instead.'
@@ -52,7 +52,7 @@ def _user_content(message: UIMessage, field: str) -> Iterator[UserContent]:
         if isinstance(part, TextUIPart):
             yield part.text
         elif isinstance(part, FileUIPart):
-            ours = _ours(part.provider_metadata)
+            ours = our_metadata(part.provider_metadata)
             if isinstance(id := ours.get('file_id'), str) and isinstance(provider := ours.get('provider_name'), str):
                 yield UploadedFile(id, provider, media_type=part.media_type)
             else:
@@ -67,9 +67,11 @@ def _add_turn(builder: MessagesBuilder, message: UIMessage, field: str, is_last:
         if isinstance(part, StepStartUIPart if has_steps else (TextUIPart, ReasoningUIPart)):
             _flush(builder, results)
         if isinstance(part, TextUIPart) and part.text:
-            builder.add(TextPart(part.text, **load_provider_fields(_ours(part.provider_metadata))))
+            builder.add(TextPart(part.text, **load_provider_fields(our_metadata(part.provider_metadata))))
         elif isinstance(part, ReasoningUIPart):
-            builder.add(ThinkingPart(part.text, **load_provider_fields(_ours(part.provider_metadata), signed=True)))
+            builder.add(
+                ThinkingPart(part.text, **load_provider_fields(our_metadata(part.provider_metadata), signed=True))
+            )
         elif isinstance(part, FileUIPart) and not results:  # after a result, it is a tool's and not the model's
             if isinstance(file := load_file(part.url, part.media_type, f'{field}.{index}.url'), BinaryContent):
                 builder.add(FilePart(file))
@@ -92,11 +94,6 @@ def _flush(builder: MessagesBuilder, results: list[ToolReturnPart]) -> None:
     results.clear()
 
 
-def _ours(metadata: Json | None) -> Json:
-    fields = metadata and metadata.get(METADATA_KEY)
-    return cast(Json, fields) if isinstance(fields, dict) else {}
-
-
 def _name(part: ToolUIPart) -> str:
     return part.tool_name or '' if part.type == 'dynamic-tool' else part.type.removeprefix('tool-')
 
@@ -105,7 +102,7 @@ def _call(part: ToolUIPart) -> ToolCallPart:
     given = part.raw_input if part.input is None else part.input
     args: Any = given if given is None or type(given) in (dict, str) else to_json(given).decode()
     return ToolCallPart(
-        _name(part), args, part.tool_call_id, **load_provider_fields(_ours(part.call_provider_metadata))
+        _name(part), args, part.tool_call_id, **load_provider_fields(our_metadata(part.call_provider_metadata))
     )
 
 
@@ -139,8 +136,10 @@ def open_parts(messages: Sequence[UIMessage]) -> list[ToolUIPart]:
 
 def load_answers(messages: Sequence[UIMessage], with_approvals: bool) -> Iterator[Answer]:
     """The decisions that have not been acted on, and the results of sub-agents' browser-run tools."""
-    for part in open_parts(messages):
+    parts = open_parts(messages)
+    is_paused = any(part.output == PAUSED for part in parts)
+    for part in parts:
         if part.state == 'approval-responded' and part.approval and with_approvals:
             yield Answer(part.approval.id, ToolApproved() if part.approval.approved else _denial(part), _call(part))
-        elif Ticket.parse(part.tool_call_id) and (result := _result(part, is_last=True)):
+        elif is_paused and Ticket.parse(part.tool_call_id) and (result := _result(part, is_last=True)):
             yield Answer(part.tool_call_id, result, _call(part))

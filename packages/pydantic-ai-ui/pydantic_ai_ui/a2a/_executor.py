@@ -1,0 +1,159 @@
+"""Runs an agent for each message of a task."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from typing import Any
+from urllib.parse import quote
+from weakref import WeakValueDictionary
+
+from a2a.helpers import new_data_part, new_task_from_user_message
+from a2a.server.agent_execution import AgentExecutor, RequestContext
+from a2a.server.events import EventQueue
+from a2a.server.tasks import TaskUpdater
+from a2a.types import Message, Part
+from typing_extensions import Unpack
+
+from pydantic_ai import Agent, AgentRunResult, AgentRunResultEvent, DeferredToolRequests, UserError
+from pydantic_ai.agent import RunOptions
+from pydantic_ai.messages import ModelMessage, ModelRequest, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+
+from .._approvals import Answer, ApprovalRefused, Approvals, read_decision
+from .._events import ERROR_TEXT, NativeEvent, log_failure, new_id
+from .._messages import user_prompt
+from .._request import RequestError
+from .._resume import Watcher, prepare
+from .._sanitize import WEB_SCHEMES, FilePolicy, sanitized
+from .._waiting import waiting_calls
+from ._parts import APPROVAL_REQUEST, APPROVAL_RESPONSE, dump_part, load_parts, objects
+
+_SECONDS_BETWEEN_UPDATES = 0.1  # the SDK copies the whole task at each update, so one for each token is quadratic
+_PER_TASK = {'message_history', 'deferred_tool_results', 'conversation_id', 'run_id'}
+
+
+class A2AExecutor(AgentExecutor):
+    """The executor of `a2a_app`, for a server of your own on the SDK. Each A2A context is one conversation.
+
+    Args:
+        agent: The agent to run.
+        make_deps: Gives the deps for a request, in place of the fixed `deps`. It may be async.
+        load_history: Loads a conversation that a capability stores, or raises `LookupError` for a new one.
+            By default they are kept in memory.
+        max_conversations: How many are kept in memory. Past that, the one that was idle longest is forgotten.
+        approvals: Signs and checks approval ids.
+        allowed_file_url_schemes: A file at any other URL is left out.
+        **options: The keywords of `Agent.run`.
+    """
+
+    def __init__(
+        self,
+        agent: Agent[Any, Any],
+        *,
+        make_deps: Callable[[RequestContext], Any] | None = None,
+        load_history: Callable[[str], Awaitable[Sequence[ModelMessage]]] | None = None,
+        max_conversations: int = 1000,
+        approvals: Approvals | None = None,
+        allowed_file_url_schemes: frozenset[str] = WEB_SCHEMES,
+        **options: Unpack[RunOptions[Any]],
+    ) -> None:
+        if unusable := options.keys() - (RunOptions.__optional_keys__ - _PER_TASK):
+            raise TypeError(f'Unexpected keyword argument {min(unusable)!r}')
+        self._agent, self._options, self._make_deps = agent, options, make_deps
+        self._approvals, self._files = approvals or Approvals(), FilePolicy(allowed_file_url_schemes)
+        self._load_history, self._max_conversations = load_history, max_conversations
+        self._histories = OrderedDict[str, list[ModelMessage]]()
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
+
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        """Answer a message, and leave its task completed, failed or waiting for approvals."""
+        assert context.message and context.task_id and context.context_id
+        if not context.current_task:
+            await event_queue.enqueue_event(new_task_from_user_message(context.message))
+        task = TaskUpdater(event_queue, context.task_id, context.context_id)
+        await task.start_work()
+        # The caller chooses the context's id, so it alone must not open another user's conversation.
+        conversation_id = f'{quote(context.call_context.user.user_name, safe="")}/{context.context_id}'
+        try:
+            async with self._turns.setdefault(conversation_id, asyncio.Lock()):
+                await self._answer(context, context.message, conversation_id, task)
+        except RequestError as error:
+            await task.reject(task.new_agent_message([Part(text=error.detail)]))
+        except Exception as error:
+            message = task.new_agent_message([Part(text=log_failure(error) or ERROR_TEXT)])
+            # Whatever was waiting before a refused answer still is.
+            still_waiting = isinstance(error, ApprovalRefused) and context.current_task
+            await (task.requires_input if still_waiting else task.failed)(message)
+
+    async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        """Mark the task as cancelled. The SDK then cancels `execute`, and with it the run."""
+        assert context.task_id and context.context_id
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+    async def _answer(self, context: RequestContext, message: Message, conversation_id: str, task: TaskUpdater) -> None:
+        options, watcher = self._options.copy(), Watcher()
+        if self._make_deps:
+            options['deps'] = await deps if inspect.isawaitable(deps := self._make_deps(context)) else deps
+        items, decisions = list(load_parts(message.parts)), objects(message.parts, APPROVAL_RESPONSE)
+        if not items and not decisions:
+            raise RequestError('parts: has no text, file or data')
+        client = list(sanitized([ModelRequest([user_prompt(items)] if items else [])], False, self._files))
+        answers = [Answer(str(decision.get('id')), read_decision(decision)) for decision in decisions]
+        history = await self._history(conversation_id)
+        start = await prepare(list(history), client, answers, None, self._approvals, conversation_id)
+        options['conversation_id'] = conversation_id
+        artifact_id = new_id()
+        try:
+            async with start.run(self._agent, None, options, watcher) as events:
+                result = await _relay(events, task, artifact_id)
+        finally:
+            if watcher.messages and not self._load_history:
+                self._remember(conversation_id, list(watcher.messages))
+        if isinstance(result.output, DeferredToolRequests):
+            await task.requires_input(task.new_agent_message(self._questions(result.output, result)))
+        else:
+            await task.add_artifact([dump_part(result.output)], artifact_id, name='result', last_chunk=True)
+            await task.complete()
+
+    async def _history(self, conversation_id: str) -> Sequence[ModelMessage]:
+        try:
+            return await self._load_history(conversation_id) if self._load_history else self._histories[conversation_id]
+        except LookupError:
+            return ()
+
+    def _remember(self, conversation_id: str, messages: list[ModelMessage]) -> None:
+        self._histories[conversation_id] = messages
+        self._histories.move_to_end(conversation_id)
+        if len(self._histories) > self._max_conversations:
+            self._histories.popitem(last=False)
+
+    def _questions(self, requests: DeferredToolRequests, result: AgentRunResult[Any]) -> list[Part]:
+        if requests.calls:
+            raise UserError(f'A2A callers run no tools, but the call to {requests.calls[0].tool_name!r} was deferred')
+        parts = [Part(text=f'Approval is needed for: {", ".join(call.tool_name for call in requests.approvals)}.')]
+        for one in waiting_calls(requests, result.response, self._approvals, result.conversation_id):
+            call = {'tool': one.call.tool_name, 'arguments': one.call.args_as_json_str()}
+            parts.append(new_data_part({'type': APPROVAL_REQUEST, 'id': str(one.approval), **call}))
+        return parts
+
+
+async def _relay(events: AsyncIterable[NativeEvent], task: TaskUpdater, artifact_id: str) -> AgentRunResult[Any]:
+    """Stream the text of each response into one artifact, in place of that of the response before."""
+    pieces, append, due = list[str](), False, 0.0
+    async for event in events:
+        if isinstance(event, AgentRunResultEvent):
+            return event.result
+        if isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+            pieces.append(event.delta.content_delta)
+        elif isinstance(event, PartStartEvent):
+            if event.index == 0:
+                pieces, append = [], False
+            if isinstance(event.part, TextPart):
+                pieces.append(event.part.content)
+        if pieces and time.monotonic() >= due:
+            await task.add_artifact([Part(text=''.join(pieces))], artifact_id, name='result', append=append)
+            pieces, append, due = [], True, time.monotonic() + _SECONDS_BETWEEN_UPDATES
+    raise AssertionError('A run ends with its result')

@@ -1,0 +1,188 @@
+"""The real JavaScript clients against a real server."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from ag_ui.core import StateSnapshotEvent
+from playwright.sync_api import sync_playwright
+from pydantic import BaseModel
+from starlette.responses import FileResponse, HTMLResponse
+
+from pydantic_ai import Agent, RunContext, Tool, ToolReturn
+from pydantic_ai.ui import StateDeps
+from pydantic_ai.ui.ag_ui import AGUIAdapter
+from pydantic_ai.ui.vercel_ai import VercelAIAdapter
+from tests.support import call, parts, scripted
+from tests.ui.support import LOCATE, bank, endpoint, serve
+
+MODULES = Path(__file__).parents[2] / '.tools/ui/node_modules'
+
+
+@pytest.fixture(scope='module')
+def bundle(tmp_path_factory):
+    if not (MODULES.exists() and shutil.which('node')):
+        pytest.skip('The JavaScript clients are not installed: run .ci/setup/ui.sh')
+    folder = tmp_path_factory.mktemp('clients')
+
+    @functools.cache
+    def build(name, version=6):
+        out = folder / f'{version}-{name}.cjs'
+        command = [MODULES / '.bin/esbuild', Path(__file__).parent / 'clients' / name, '--bundle', f'--outfile={out}']
+        command += [f'--alias:sdk=ai{version}', f'--alias:sdk-react=chat{version}', '--log-level=error']
+        command += ['--jsx=automatic' if name.endswith('x') else '--platform=node']
+        subprocess.run(command, check=True, cwd=MODULES.parent, env={**os.environ, 'NODE_PATH': str(MODULES)})
+        return out
+
+    return build
+
+
+def drive(script, app, *steps, **options):
+    steps = [{'say': step} if isinstance(step, str) else step for step in steps]
+    with serve(app) as url:
+        argument = json.dumps({'api': f'{url}/api/chat', 'steps': steps, **options})
+        done = subprocess.run(['node', script, argument], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads(done.stdout)
+
+
+def texts(chat):
+    replies = (message for message in chat['messages'] if message['role'] == 'assistant')
+    return [part['text'] for message in replies for part in message['parts'] if part['type'] == 'text']
+
+
+def shown(messages):
+    """The parts without what differs between the SDK's versions."""
+    keys = ('type', 'text', 'state', 'input', 'output', 'errorText', 'data', 'url', 'providerMetadata')
+    return [[{key: part[key] for key in keys if key in part} for part in message['parts']] for message in messages]
+
+
+@pytest.mark.parametrize('version', [5, 6, 7])
+def test_a_chat_with_tools_errors_and_regeneration(bundle, version):
+    agent, stored = bank(toolsets=[LOCATE]), []
+    app = endpoint(VercelAIAdapter, agent, sdk_version=version, on_complete=stored.append)
+    chat = drive(bundle('chat.js', version), app, 'hello', {'regenerate': True}, 'balance, refuse', 'locate', 'crash')
+    assert texts(chat) == ['Reply 2', "Got: {'left': 7}, Not today.", 'Got: Oslo']
+    assert chat['errors'] == ['An error occurred.']
+    assert 'hunter2' not in json.dumps(chat)
+    assert {part.signature for part in parts(agent.model.seen[-1], 'thinking')} == {'sig'}
+
+    dumped = [message.model_dump() for message in VercelAIAdapter.dump_messages(stored[2].all_messages())]
+    assert shown(dumped) == shown(chat['messages'][:4])
+    assert [part['type'] for part in dumped[3]['parts'][2:6]] == [
+        'tool-balance',
+        'tool-refuse',
+        'data-chart',
+        'source-url',
+    ]
+
+
+@pytest.mark.parametrize('version', [6, 7])
+def test_approvals_of_the_agent_and_of_a_delegate(bundle, version):
+    agent, yes, no = bank(), {'approved': True}, {'approved': False, 'reason': 'Too much.'}
+    steps = ['pay 1.0, pay 2', yes, no, 'delegate 3, pay 4', yes, yes, 'delegate 5', no, 'delegate', 'pay 6', 'hello']
+    chat = drive(bundle('chat.js', version), endpoint(VercelAIAdapter, agent, sdk_version=version), *steps)
+    assert (chat['errors'], sorted(agent.paid)) == ([], [1, 3, 4])
+    assert texts(chat)[:4] == [
+        'Got: paid 1.0, Too much.',
+        'Got: Got: paid 3, paid 4',
+        'Got: Got: Too much.',
+        'Got: Got: Oslo',
+    ]
+    assert 'clerk-secret' not in json.dumps(chat)
+    assert not any('/' in call.tool_call_id for call in parts(agent.model.seen[-1], 'tool-call'))
+    assert parts(agent.model.seen[-1], 'tool-return')[-1].outcome == 'denied'
+
+
+@pytest.mark.parametrize('prompt', ['pay 5', 'delegate 5'])
+def test_a_reloaded_chat_can_still_be_approved(bundle, prompt):
+    agent, stored = bank(), []
+    app = endpoint(VercelAIAdapter, agent, sdk_version=6, on_complete=stored.append)
+    drive(bundle('chat.js'), app, 'pay 9', {'approved': False}, prompt)
+    dumped = [
+        message.model_dump() for message in VercelAIAdapter.dump_messages(stored[-1].all_messages(), sdk_version=6)
+    ]
+    chat = drive(bundle('chat.js'), app, {'approved': True}, messages=dumped)
+    assert (chat['errors'], agent.paid) == ([], [5])
+
+
+class Basket(BaseModel):
+    items: list[str] = []
+
+
+def test_the_ag_ui_client(bundle):
+    agent = bank()
+
+    @agent.tool
+    async def buy(ctx: RunContext[StateDeps[Basket]]):
+        ctx.deps.state.items.append('tea')
+        return ToolReturn('bought', metadata=StateSnapshotEvent(snapshot=ctx.deps.state))
+
+    yes = {'resume': {'status': 'resolved', 'payload': {'approved': True}}}
+    no = {'resume': {'status': 'resolved', 'payload': {'approved': False, 'reason': 'Too much.'}}}
+    steps = ['buy, refuse', 'locate', {'result': 'Oslo'}, 'pay 1', yes, 'pay 2', no, 'delegate 3', yes, 'delegate']
+    steps += [{'result': 'Rome'}, 'pay 4', {'say': 'hello', 'resume': {'status': 'cancelled'}}, 'crash']
+    app = endpoint(AGUIAdapter, agent, deps=StateDeps(Basket()))
+    chat = drive(bundle('ag_ui.js'), app, *steps, state={'items': ['milk']})
+    said = [
+        message['content'] for message in chat['messages'] if message['role'] == 'assistant' and message.get('content')
+    ]
+    results = ['bought, Not today.', 'Oslo', 'paid 1', 'Too much.', 'Got: paid 3', 'Got: Rome']
+    assert said[:-1] == [f'Got: {result}' for result in results]
+    assert (agent.paid, chat['state'], chat['errors']) == ([1, 3], {'items': ['milk', 'tea']}, ['An error occurred.'])
+    answered = [message['toolCallId'] for message in chat['messages'] if message['role'] == 'tool']
+    assert sorted(answered) == sorted(
+        call['id'] for message in chat['messages'] for call in message.get('toolCalls', ())
+    )
+    history = agent.model.seen[-1]
+    assert {part.signature for part in parts(history, 'thinking')} == {'sig'}
+    assert [part.outcome for part in parts(history, 'tool-return')][:5] == [
+        'success',
+        'failed',
+        'success',
+        'success',
+        'denied',
+    ]
+
+
+def test_use_chat_in_a_browser(bundle):
+    if not (chromium := shutil.which('chromium')):
+        pytest.skip('Chromium is not installed: run .ci/setup/ui.sh')
+    flags = ['gpu', 'quic', 'background-networking', 'component-update', 'sync']
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=[f'--disable-{flag}' for flag in flags])
+        for version in 6, 7:
+            agent, script = bank(), bundle('page.jsx', version)
+            app = endpoint(VercelAIAdapter, agent, sdk_version=version)
+            app.add_route('/', HTMLResponse('<meta charset="utf-8"><body><script src="/page.js"></script>'))
+            app.add_route('/page.js', FileResponse(script, media_type='text/javascript'))
+            with serve(app) as url, browser.new_page() as page:
+                page.set_default_timeout(120_000)
+                page.goto(url)
+                for prompt, button, reply in ('pay 5', 'Approve', 'Got: paid 5'), ('pay 6', 'Deny', 'Got: Too much.'):
+                    page.fill('input', prompt)
+                    page.press('input', 'Enter')
+                    page.get_by_role('button', name=button).click()
+                    page.get_by_text(reply).wait_for()
+            assert agent.paid == [5]
+
+
+def test_a_delegate_that_pauses_several_times(bundle):
+    paid = []
+    model = scripted(call('locate'), call('pay', amount=1), call('locate'), call('pay', amount=2), 'all done')
+    clerk = Agent(
+        model, toolsets=[LOCATE], tools=[Tool(lambda amount: paid.append(amount), name='pay', requires_approval=True)]
+    )
+    agent = Agent(scripted(call('ask'), 'Done.'))
+
+    @agent.tool_plain
+    async def ask():
+        return (await clerk.run('go')).output
+
+    app = endpoint(VercelAIAdapter, agent, sdk_version=6)
+    chat = drive(bundle('chat.js'), app, 'go', {'approved': True}, {'approved': True})
+    assert (chat['errors'], paid, texts(chat)) == ([], [1, 2], ['Done.'])
