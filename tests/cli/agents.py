@@ -26,7 +26,8 @@ def broken() -> str:
 
 
 def slow() -> str:
-    time.sleep(60)
+    while not Path(os.environ['DELETED']).read_text():
+        time.sleep(0.05)
     return 'late'
 
 

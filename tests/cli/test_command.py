@@ -249,6 +249,13 @@ def test_help_imports_nothing_heavy():
     assert imported.isdisjoint({'pydantic', 'pydantic_ai', 'rich', 'prompt_toolkit', 'asyncio'})
 
 
+def test_the_output_is_utf_8_in_any_locale(server, monkeypatch):
+    monkeypatch.setenv('PYTHONIOENCODING', 'ascii')
+    server.play(chat('café'))
+    result = subprocess.run([sys.executable, '-m', 'pydantic_ai_cli', '-q'], input=b'Hi', capture_output=True)
+    assert (result.returncode, result.stdout) == (0, 'café\n'.encode())
+
+
 def test_a_closed_pipe_ends_it_quietly():
     command = [sys.executable, '-m', 'pydantic_ai_cli', '-m', 'test', 'Hi']
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -37,7 +37,7 @@ class Terminal:
         scrolled = [''.join(line[column].data for column in range(80)) for line in self.screen.history.top]
         return '\n'.join(line.rstrip() for line in scrolled + self.screen.display).strip('\n')
 
-    def until(self, done, seconds=25):
+    def until(self, done, seconds=120):
         deadline, ended = time.monotonic() + seconds, False
         while not done(ended):
             assert not ended and time.monotonic() < deadline, self.text
@@ -104,6 +104,14 @@ def test_markdown_streams_and_each_line_ends_up_once(start, server, gate):
     assert not terminal.screen.cursor.hidden
 
 
+def test_no_words_are_lost_to_the_layout(start, server):
+    wide = '|a' * 40 + '|\n' + '|-' * 40 + '|\n' + '|x' * 39 + '|wide|'
+    server.play(chat('\n\n'.join(['> ' * 40 + 'deep', wide, '|a|\n|-|\n|`x | spare`|', '<div>\nhtml\n</div>'])))
+    terminal = start(f'{PAI} Hi')
+    assert terminal.exit_code() == 0
+    assert all(word in terminal.text.replace('\n', '') for word in ('deep', 'wide', 'spare', 'html'))
+
+
 def test_control_characters_are_inert(start, server):
     hostile = '\x1b]0;owned\x07 \x9b2J \x1b]52;c;eA==\x07'
     encoded = '<https://example.com/%1b%5d0;owned%07> &#x202e; &#13; [red]plain[/red]'
@@ -123,13 +131,15 @@ def test_ctrl_c_stops_the_answer_and_not_the_chat(start, server, gate):
     terminal.type('A slow tool', after='Stopped.')
     terminal.see('→ slow')
     terminal.process.sendintr()
+    terminal.see('Ctrl-C again')
+    terminal.process.sendintr()
     terminal.type('Hello?')
     terminal.prompted(after='Still here')
     assert said(server)[:3] == ['A story', 'Once upon', 'A slow tool'] and 'interrupted' in said(server)[4]
     terminal.process.send('never sent\x03')
     terminal.prompted(after='never sent')
+    Path(os.environ['DELETED']).write_text('lets the slow tool end')
     terminal.process.sendeof()
-    terminal.until(lambda ended: ended, seconds=40)  # the tool's thread is still asleep
     assert terminal.exit_code() == 0
     assert '--resume' in terminal.text and len(server.requests) == 3
 

@@ -6,7 +6,7 @@ import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,17 +38,22 @@ async def read_answer(question: str) -> str:
 
 
 @contextmanager
-def ctrl_c_cancels(task: asyncio.Task[Any]) -> Generator[None]:
-    """In this block Ctrl-C cancels the task. If that does not end it, the next Ctrl-C does what it did before."""
+def ctrl_c_cancels(task: asyncio.Task[Any], if_slow: Callable[[], None]) -> Generator[None]:
+    """In this block each Ctrl-C cancels the task. `if_slow` is called if the task does not end at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
 
-    def cancel(*_: object) -> None:
-        signal.signal(signal.SIGINT, previous)
-        task.get_loop().call_soon_threadsafe(task.cancel)
+    def pressed(*_: object) -> None:
+        signal.signal(signal.SIGINT, previous)  # if a tool blocks the loop, the next Ctrl-C still gets through
+        task.get_loop().call_soon_threadsafe(cancel)
 
-    previous = signal.signal(signal.SIGINT, cancel)
+    def cancel() -> None:
+        if task.cancel():
+            signal.signal(signal.SIGINT, pressed)
+            task.get_loop().call_later(0.5, lambda: task.done() or if_slow())
+
+    previous = signal.signal(signal.SIGINT, pressed)
     try:
         yield
     finally:

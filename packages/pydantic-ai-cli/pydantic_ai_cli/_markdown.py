@@ -1,8 +1,9 @@
-"""Markdown to the lines of a terminal. Nothing that the model wrote is hidden, cropped or obeyed."""
+"""Markdown to the lines of a terminal. What the model wrote is neither cropped nor obeyed."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -55,11 +56,29 @@ class _Markdown(Markdown):
 def render(text: str, style: str, console: Console) -> list[list[Segment]]:
     """The lines of some Markdown, with no blank ones around them."""
     markdown = _Markdown('', style=style, hyperlinks=False)  # so that a link shows where it leads
-    markdown.parsed = _PARSER.parse(inert(text))
+    markdown.parsed = list(_fitted(inert(text), console.width))
     _clean(markdown.parsed)
     lines = [_trimmed(line) for line in console.render_lines(markdown, pad=False)]
     filled = [number for number, line in enumerate(lines) if line]
     return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _fitted(text: str, width: int) -> Iterator[Token]:
+    """The text's tokens. A block that would lose words in the layout is given as its source."""
+    lines, block = text.split('\n'), list[Token]()
+    for token in _PARSER.parse(text):
+        block.append(token)
+        if token.level == 0 and token.nesting < 1:
+            source = '\n'.join(lines[slice(*block[0].map or ())])
+            yield from block if _fits(block, lines, width) else [Token('code_block', 'code', 0, content=source)]
+            block = []
+
+
+def _fits(block: list[Token], lines: list[str], width: int) -> bool:
+    columns = sum(token.type == 'th_open' for token in block)
+    rows = (lines[token.map[0]].strip(' >|') for token in block if token.type == 'tr_open' and token.map)
+    has_spare_cells = any(row.count('|') - row.count('\\|') >= columns for row in rows)
+    return not has_spare_cells and 4 * (columns + max(token.level for token in block)) < min(width, 200)
 
 
 def _clean(tokens: list[Token]) -> None:

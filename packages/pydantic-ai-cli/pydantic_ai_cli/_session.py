@@ -29,6 +29,8 @@ from ._text import describe
 
 Status = Literal['answered', 'failed', 'paused', 'cut_off', 'stopped']
 
+_STILL_RUNNING = 'Waiting for a tool to finish. Ctrl-C again goes on without its result.'
+
 
 def new_id() -> str:
     """A conversation id that is short enough to type."""
@@ -68,7 +70,7 @@ class Session:
         turn = Turn()
         task = asyncio.ensure_future(self._take(turn, prompt))
         try:
-            with ctrl_c_cancels(task):
+            with ctrl_c_cancels(task, lambda: self.display.problem(_STILL_RUNNING, 'yellow')):
                 await asyncio.wait([task])
         finally:
             task.cancel()

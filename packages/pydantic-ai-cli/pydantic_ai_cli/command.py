@@ -6,6 +6,8 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from io import TextIOWrapper
+from typing import cast
 
 _EXAMPLES = """\
 examples:
@@ -22,6 +24,7 @@ exit codes:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit code."""
     arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding='utf-8')  # as the input is, whatever the locale
     try:
         from ._actions import act
 

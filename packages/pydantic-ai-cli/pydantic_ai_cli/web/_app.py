@@ -103,13 +103,13 @@ def create_app(
 def _by_label(agent: Agent[Any, Any], models: Models) -> dict[str, Model]:
     given = [models] if isinstance(models, (str, Model)) else models
     pairs = list(given.items()) if isinstance(given, Mapping) else [(None, model) for model in given]
-    labelled = [(label, infer_model(model)) for label, model in pairs]
     if agent.model:
         own = infer_model(agent.model)
-        same = next((pair for pair in labelled if _name(pair[1]) == _name(own)), None)
-        labelled = [same or (None, own), *(pair for pair in labelled if pair is not same)]
+        same = next((pair for pair in pairs if pair[1] is agent.model or pair[1] == _name(own)), None)
+        pairs = [(same and same[0], own), *(pair for pair in pairs if pair is not same)]
     offered: dict[str, Model] = {}
-    for label, model in labelled:
+    for label, model in pairs:
+        model = infer_model(model)
         label = label or _name(model)
         offered[f'{label} ({len(offered) + 1})' if label in offered else label] = model
     if not offered:

@@ -4,12 +4,14 @@ const INTERRUPTED = 'The call gave no result. It may or may not have taken effec
 const UNFINISHED = ['input-streaming', 'input-available', 'approval-responded'];
 
 const newId = () => crypto.getRandomValues(new Uint32Array(4)).join('-');
+const isAsking = (part) => part.state === 'approval-requested';
 export const isCall = (part) => part.type === 'dynamic-tool';
 
 /** Keeps the digits of long integers, such as the id in a call that the user is to approve. */
 export function parse(json) {
   const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
-  return JSON.parse(json, (key, value, context) => (isRounded(value) && JSON.rawJSON ? JSON.rawJSON(context.source) : value));
+  const revive = (key, value, context) => (isRounded(value) && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
+  return JSON.parse(json, revive);
 }
 
 export class Chat {
@@ -38,7 +40,7 @@ export class Chat {
 
   /** Whether a sub-agent's call inside this one is waiting for the user. */
   waitsInside(call) {
-    return this.#parts.some((part) => part.state === 'approval-requested' && part.toolCallId.startsWith(`${call.toolCallId}/`));
+    return this.#parts.some((part) => isAsking(part) && part.toolCallId.startsWith(`${call.toolCallId}/`));
   }
 
   send(text) {
@@ -53,7 +55,7 @@ export class Chat {
   decide(part, approved) {
     part.approval.approved = approved;
     part.state = 'approval-responded';
-    if (this.#parts.some((other) => other.state === 'approval-requested')) this.#changed();
+    if (this.#parts.some(isAsking)) this.#changed();
     else this.#ask();
   }
 
@@ -69,7 +71,8 @@ export class Chat {
   }
 
   async #ask() {
-    const body = JSON.stringify({ ...this.toJSON(), messages: this.messages.filter((message) => message.parts.length) });
+    const messages = this.messages.filter((message) => message.parts.length);
+    const body = JSON.stringify({ ...this.toJSON(), messages });
     if (this.messages.at(-1).role === 'user') this.messages.push({ id: newId(), role: 'assistant', parts: [] });
     const { signal } = (this.#request = new AbortController());
     this.error = '';
@@ -135,7 +138,7 @@ export class Chat {
 
   /** No more is coming, so nothing may look as if it were under way. */
   #closeParts() {
-    const deciding = this.#parts.some((part) => part.state === 'approval-requested');
+    const deciding = this.#parts.some(isAsking);
     for (const part of this.#parts) {
       if (part.state === 'streaming') part.state = 'done';
       if (UNFINISHED.includes(part.state) && !(deciding && part.approval)) {

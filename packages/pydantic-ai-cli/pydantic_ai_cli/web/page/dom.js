@@ -4,7 +4,7 @@
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split('.');
   const node = document.createElement(tag);
-  node.classList.add(...classes);
+  if (classes.length) node.className = classes.join(' ');
   for (const child of children.flat()) node.append(child);
   return node;
 }

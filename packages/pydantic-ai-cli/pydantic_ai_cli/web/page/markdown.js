@@ -65,8 +65,8 @@ function readerAt(lines, at, depth) {
   if (RULE.test(line)) return () => [el('hr'), at + 1];
   if (depth < MAX_DEPTH && QUOTE.test(line)) return quote;
   if (depth < MAX_DEPTH && ITEM.test(line)) return list;
-  const isTable = line.includes('|') && lines[at + 1]?.includes('|') && cells(lines[at + 1]).every((cell) => ALIGNMENT.test(cell));
-  return isTable ? table : paragraph;
+  const hasColumns = line.includes('|') && lines[at + 1]?.includes('|');
+  return hasColumns && cells(lines[at + 1]).every((cell) => ALIGNMENT.test(cell)) ? table : paragraph;
 }
 
 function endOf(lines, from, belongs) {
@@ -130,8 +130,9 @@ function cells(line) {
 }
 
 function table(lines, start) {
-  const sides = cells(lines[start + 1]).map((cell) => (!cell.endsWith(':') ? '' : cell.startsWith(':') ? '.center' : '.right'));
-  const row = (line, tag) => el('tr', cells(line).map((cell, column) => el(tag + (sides[column] ?? ''), inline(cell))));
+  const side = (cell) => (!cell.endsWith(':') ? '' : cell.startsWith(':') ? '.center' : '.right');
+  const sides = cells(lines[start + 1]).map(side);
+  const row = (line, tag) => el('tr', cells(line).map((cell, at) => el(tag + (sides[at] ?? ''), inline(cell))));
   const end = endOf(lines, start + 2, (line) => line.includes('|'));
   const body = lines.slice(start + 2, end).map((line) => row(line, 'td'));
   return [el('div.table', el('table', el('thead', row(lines[start], 'th')), el('tbody', body))), end];
@@ -150,7 +151,7 @@ function inline(text, depth = 0) {
 function span({ escaped, code, label, url, bare, strong, em, underscored, del }, within) {
   if (escaped) return escaped;
   if (code) return el('code', code);
-  if (url) return link(url, label && !label.includes('://') ? within(label) : url); // a label may not pose as another address
+  if (url) return link(url, label && !label.includes('://') ? within(label) : url); // no label poses as an address
   if (bare) return link(bare, bare);
   return el(strong ? 'strong' : del ? 'del' : 'em', within(strong ?? del ?? em ?? underscored));
 }

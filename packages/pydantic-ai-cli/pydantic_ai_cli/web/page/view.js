@@ -79,14 +79,17 @@ function callView(part, chat) {
     const asking = part.state === 'approval-requested';
     if (asking !== (node.dataset.state === 'approval-requested')) node.open = asking;
     node.dataset.state = chat.waitsInside(part) ? 'waiting' : part.state;
-    hint.textContent = visible(JSON.stringify(part.input ?? '').slice(1, -1).slice(0, 200));
+    const pairs = Object.entries(part.input ?? {}).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+    hint.textContent = visible(pairs.join(', ').slice(0, 200));
     status.textContent = STATUS[node.dataset.state] ?? (part.approval.approved ? 'Approved' : 'Denied');
     body.replaceChildren(
       ...section('Arguments', part.input),
       ...section('Result', part.output),
       ...section('Error', part.errorText),
-      ...(asking ? [el('div.actions', decision('button', 'Deny', false), decision('button.primary', 'Approve', true))] : []),
     );
+    if (asking) {
+      body.append(el('div.actions', decision('button', 'Deny', false), decision('button.primary', 'Approve', true)));
+    }
   };
   return { node, update };
 }

@@ -1,0 +1,63 @@
+"""The `pai` command and the web chat. Run this file to time `pai --help`."""
+
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+
+from pydantic_ai import Agent
+from pydantic_ai.models.function import FunctionModel
+
+PAI = str(Path(sys.executable).with_name('pai'))
+SECTION = '## Heading\n\nSome **bold** text and `code` in a sentence.\n\n- one\n- two\n\n```python\nprint(1)\n```\n\n'
+
+
+async def _sections(messages, info):
+    """As many sections as the prompt says, four characters at a time."""
+    text = SECTION * int(messages[-1].parts[-1].content) + 'The end.'
+    for start in range(0, len(text), 4):
+        yield text[start : start + 4]
+        await asyncio.sleep(0)
+
+
+agent = Agent(FunctionModel(stream_function=_sections))
+
+
+async def markdown_on_a_terminal(scale):
+    """One process, from start to exit. Its CPU time is a child's."""
+    import pexpect
+
+    async def job():
+        arguments = ['-a', __file__, '--no-store', str(100 * scale)]
+        process = pexpect.spawn(PAI, arguments, env={**os.environ, 'TERM': 'xterm'}, timeout=300, maxread=65536)
+        assert b'The end.' in process.read()
+        assert process.wait() == 0
+
+    yield job
+
+
+async def web_chat_answer(scale):
+    body = {'id': 'c', 'messages': [{'id': 'm', 'role': 'user', 'parts': [{'type': 'text', 'text': str(100 * scale)}]}]}
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(agent.to_web()), base_url='http://localhost') as client:
+
+        async def job():
+            response = await client.post('/api/chat', json={**body, 'trigger': 'submit-message'})
+            assert response.text.count('"text-delta"') > 2000 * scale
+
+        yield job
+
+
+WORKLOADS = {'pai_markdown_on_a_terminal': markdown_on_a_terminal, 'web_chat_answer': web_chat_answer}
+
+if __name__ == '__main__':
+    seconds = []
+    for _ in range(21):
+        start = time.perf_counter()
+        subprocess.run([PAI, '--help'], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - start)
+    print(f'pai --help: {statistics.median(seconds) * 1000:.0f} ms')
