@@ -1,0 +1,1 @@
+"""Search tools. Import `duckduckgo`, `tavily` or `exa`: each needs only the extra of its name."""

@@ -1,0 +1,1 @@
+"""Ready-made tools. Each module needs the extra of its name."""
