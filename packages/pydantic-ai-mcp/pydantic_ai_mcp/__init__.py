@@ -1,0 +1,39 @@
+"""The Model Context Protocol: a server's tools for an agent, and an agent as a server's tool."""
+
+import sys
+
+if sys.version_info < (3, 11):
+    raise ImportError('MCP needs Python 3.11 or later, as the `mcp` SDK does.')
+
+from mcp import StdioServerParameters
+from mcp.types import Prompt, PromptArgument, Resource, ResourceLink, ResourceTemplate, ServerCapabilities
+
+from ._config import load_mcp_toolsets
+from ._content import PromptMessage, PromptResult, ToolResult
+from ._errors import MCPError
+from ._serve import agent_to_mcp
+from ._toolset import CallToolFunc, MCPToolset, ProcessToolCallback, set_sampling_model
+from ._transports import MCPAuthFunc, MCPHeadersFunc, MCPToolsetClient
+
+__all__ = [
+    'CallToolFunc',
+    'MCPAuthFunc',
+    'MCPError',
+    'MCPHeadersFunc',
+    'MCPToolset',
+    'MCPToolsetClient',
+    'ProcessToolCallback',
+    'Prompt',
+    'PromptArgument',
+    'PromptMessage',
+    'PromptResult',
+    'Resource',
+    'ResourceLink',
+    'ResourceTemplate',
+    'ServerCapabilities',
+    'StdioServerParameters',
+    'ToolResult',
+    'agent_to_mcp',
+    'load_mcp_toolsets',
+    'set_sampling_model',
+]

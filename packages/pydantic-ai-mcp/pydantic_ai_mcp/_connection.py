@@ -1,0 +1,291 @@
+"""Connections to a server, and their sharing between runs."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import mcp
+from mcp import Client, types
+from mcp.client import IncomingMessage
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from ._errors import Attempt, MCPError, Undelivered, current_attempt, innermost, reason
+from ._transports import Address, Identity, Line
+
+T = TypeVar('T')
+
+CLOSING_SECONDS = 10
+MAX_PAGES = 1000
+NOTICE_SECONDS = 0.025
+_NOT_THE_TOOL = 401, 403, 408, 429, 502, 503, 504
+_OUTDATES: dict[type, tuple[str, ...]] = {
+    types.ToolListChangedNotification: ('tools',),
+    types.PromptListChangedNotification: ('prompts',),
+    types.ResourceListChangedNotification: ('resources', 'resource_templates'),
+}
+
+
+@dataclass
+class Settings:
+    """What every connection of a toolset is opened with."""
+
+    address: Address
+    init_timeout: float | None
+    read_timeout: float | None
+    log_level: types.LoggingLevel | None
+    message_handler: Callable[[IncomingMessage], Awaitable[None]] | None
+    client_options: dict[str, Any] = field(repr=False)
+
+    @property
+    def server(self) -> str:
+        """How errors name it."""
+        return f'The MCP server {self.address.name!r}'
+
+
+class Connection:
+    """One session. The SDK must be closed by the task that opened it, so a task of its own does both."""
+
+    client: Client
+    # Kept here, because the client forgets them when it closes.
+    offers: types.ServerCapabilities
+    instructions: str | None
+
+    def __init__(self, settings: Settings, identity: Identity) -> None:
+        self._settings, self._line = settings, Line(settings.address, identity, self.close)
+        self._settled, self._closing = asyncio.Event(), asyncio.Event()
+        self._failure: BaseException | None = None
+        self._requests = 0
+        self._lists: dict[str, list[Any]] = {}
+        self._listing = asyncio.Lock()
+        self._changes, self._hears_changes = 0, True
+        self._last_call = 0.0
+        self.opened, self.usable = False, True
+        # A shared connection must not carry the context variables of the run that happened to open it.
+        context = contextvars.copy_context() if identity.owner else contextvars.Context()
+        self.task = asyncio.get_running_loop().create_task(self._own(), context=context)
+        self.task.add_done_callback(lambda _: (self.close(), self._settled.set()))
+
+    def close(self) -> None:
+        """Begin to close. Requests that are under way fail."""
+        self.usable = False
+        self._closing.set()
+
+    def abandon(self) -> None:
+        """Close, without waiting for a handshake that is under way."""
+        if not self.opened and self.usable:
+            self.task.cancel()
+        self.close()
+
+    async def ready(self) -> None:
+        """Wait for the handshake."""
+        await self._settled.wait()
+        if self.opened:
+            return
+        line, failure = self._line, self._failure
+        if isinstance(failure, TimeoutError):
+            why = f'no answer within {self._settings.init_timeout} seconds'
+        elif line.child and line.child.ending and isinstance(failure, mcp.ConnectionClosedError):
+            why = line.child.ending
+        else:
+            why = f'HTTP status {line.status}' if line.status else reason(failure) if failure else 'it was closed'
+        raise MCPError(f'{self._settings.server} could not be connected to: {why}.', stderr=self._output())
+
+    def _output(self) -> str:
+        return self._line.child.output if self._line.child else ''
+
+    async def _own(self) -> None:
+        settings = self._settings
+        try:
+            client = Client(
+                self._line.for_client(),
+                read_timeout_seconds=settings.read_timeout,
+                log_level=settings.log_level,
+                message_handler=self._on_message,
+                cache=None,
+                validate_tool_results=False,  # by then the tool has run, and the model can use what it gave
+                **settings.client_options,
+            )
+            async with asyncio.timeout(settings.init_timeout) as deadline, client, self._following(client):
+                deadline.reschedule(None)
+                self.client, self.offers, self.instructions = client, client.server_capabilities, client.instructions
+                self.opened = True
+                self._settled.set()
+                await self._closing.wait()
+                deadline.reschedule(asyncio.get_running_loop().time() + CLOSING_SECONDS)
+        except Exception as error:
+            self._failure = innermost(error)
+
+    @asynccontextmanager
+    async def _following(self, client: Client) -> AsyncGenerator[None]:
+        """Ask for logs and list changes, which the two generations of the protocol do differently."""
+        offers, level = client.server_capabilities, self._settings.log_level
+        wanted = {
+            f'{kind}_list_changed': True
+            for kind in ('tools', 'prompts', 'resources')
+            if getattr(getattr(offers, kind), 'list_changed', False)
+        }
+        modern = client.protocol_version in MODERN_PROTOCOL_VERSIONS
+        if level and offers.logging and not modern:
+            request = types.SetLevelRequest(params=types.SetLevelRequestParams(level=level))
+            await client.session.send_request(request, types.EmptyResult)
+        if not (modern and wanted):
+            yield
+            return
+        listening = asyncio.Event()
+        listener = asyncio.create_task(self._listen(client, wanted, listening))
+        try:
+            await listening.wait()
+            yield
+        finally:
+            listener.cancel()
+            await asyncio.wait([listener])
+
+    async def _listen(self, client: Client, wanted: dict[str, Any], listening: asyncio.Event) -> None:
+        with suppress(Exception):
+            async with client.listen(**wanted) as events:
+                listening.set()
+                async for _ in events:  # each also reaches `_on_message`
+                    pass
+        self._hears_changes = False
+        listening.set()
+
+    async def _on_message(self, message: IncomingMessage) -> None:
+        for kind in _OUTDATES.get(type(message), ()):
+            self._changes += 1
+            self._lists.pop(kind, None)
+        if handler := self._settings.message_handler:
+            await handler(message)
+
+    async def request(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        """Make one request, and put any failure as an `MCPError`."""
+        token = current_attempt.set(attempt := Attempt())
+        self._requests += 1
+        try:
+            return await send(self.client)
+        except Exception as error:
+            raise self._explained(innermost(error), attempt) from None
+        finally:
+            current_attempt.reset(token)
+            self._requests -= 1
+            if not self.usable and not self._requests:
+                self.close()
+
+    async def call(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        """Make a request that may change the list of tools."""
+        result, tools = await self.request(send), self.offers.tools
+        if self._settings.address.transport == 'http' and tools and tools.list_changed:
+            self._last_call = time.monotonic()
+        return result
+
+    def _explained(self, error: BaseException, attempt: Attempt) -> BaseException:
+        server = self._settings.server
+        status = f' (HTTP status {attempt.status})' if (attempt.status or 0) >= 400 else ''
+        if attempt.undelivered:
+            self.usable = False
+            return Undelivered(f'{server} did not take the request{status}: {reason(error)}')
+        if isinstance(error, mcp.RequestTimeoutError):
+            seconds = self._settings.read_timeout
+            return MCPError(f'{server} gave no answer within {seconds} seconds. The request may still take effect.')
+        if isinstance(error, mcp.ConnectionClosedError) or self._closing.is_set():
+            self.usable = False
+            why = self._line.child and self._line.child.ending
+            return MCPError(
+                f'{server} was lost during the request{f" ({why})" if why else status}. '
+                'The request was not sent again, and may or may not have taken effect.',
+                stderr=self._output(),
+            )
+        if isinstance(error, mcp.MCPError) and attempt.status not in _NOT_THE_TOOL:
+            return MCPError(f'{server} answered with an error{status}: {error.message}', error.code, error.data)
+        return MCPError(f'{server} gave no usable answer{status}: {reason(error)}')
+
+    async def listed(self, kind: str, cache: bool) -> list[Any]:
+        """Every page of `tools`, `prompts`, `resources` or `resource_templates`. The same object until it changes."""
+        if getattr(self.offers, 'resources' if kind == 'resource_templates' else kind) is None:
+            return []
+        if not (cache and self._hears_changes):
+            return await self._pages(kind)
+        # Over Streamable HTTP, the notice of a change has its own stream and often trails the result of the call.
+        if (wait := self._last_call + NOTICE_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        async with self._listing:
+            if (items := self._lists.get(kind)) is None:
+                before, items = self._changes, await self._pages(kind)
+                if self._changes == before:
+                    self._lists[kind] = items
+            return items
+
+    async def _pages(self, kind: str) -> list[Any]:
+        items: list[Any] = []
+        cursors: set[str] = set()
+        cursor = None
+        while len(cursors) < MAX_PAGES:
+            page = await self.request(lambda client, cursor=cursor: getattr(client, f'list_{kind}')(cursor=cursor))
+            items += getattr(page, kind)
+            if not (cursor := page.next_cursor):
+                return items
+            if cursor in cursors:
+                break
+            cursors.add(cursor)
+        raise MCPError(f'{self._settings.server} has a list of {kind} that does not end.')
+
+
+@dataclass
+class _Share:
+    holders: int = 0
+    connections: list[Connection] = field(default_factory=list[Connection])
+    """The last is the current one. Any others are finishing their requests."""
+
+
+class Pool:
+    """A toolset's connections: one for each event loop and identity, for as long as anybody holds it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._shares: dict[tuple[asyncio.AbstractEventLoop, Identity], _Share] = {}
+
+    def hold(self, identity: Identity) -> None:
+        """Keep the connection, once it is open, until `release`."""
+        self._shares.setdefault((asyncio.get_running_loop(), identity), _Share()).holders += 1
+
+    async def release(self, identity: Identity) -> None:
+        """Let go. The last holder closes the connection and waits until it is closed."""
+        if (share := self._shares.get(key := (asyncio.get_running_loop(), identity))) is None:
+            return  # held on a loop that has ended, which closed it
+        share.holders -= 1
+        if not share.holders:
+            del self._shares[key]
+            for connection in share.connections:
+                connection.abandon()
+            if share.connections:
+                await asyncio.wait([connection.task for connection in share.connections])
+
+    async def connect(self, identity: Identity) -> Connection:
+        """A holder's connection, which is opened anew if it has died."""
+        share = self._shares[asyncio.get_running_loop(), identity]
+        if not share.connections or not share.connections[-1].usable:
+            unfinished = [connection for connection in share.connections if not connection.task.done()]
+            share.connections = [*unfinished, Connection(self.settings, identity)]
+        connection = share.connections[-1]
+        await connection.ready()
+        return connection
+
+    async def use(self, identity: Identity, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """Do something on the connection. It is done again only if the server is known not to have acted."""
+        self.hold(identity)
+        try:
+            with suppress(Undelivered):
+                return await work(await self.connect(identity))
+            return await work(await self.connect(identity))
+        finally:
+            await self.release(identity)
+
+    def live(self, identity: Identity | None) -> Connection | None:
+        """An open connection with this identity, on any loop."""
+        shares = (share for (_, other), share in list(self._shares.items()) if other == identity)
+        return next((one for share in shares for one in share.connections if one.opened and one.usable), None)

@@ -1,0 +1,133 @@
+"""Answers to what a server asks of us: completions, input from the user, and roots."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, cast
+
+from mcp import types
+from mcp.client import ClientRequestContext
+from pydantic import BaseModel, Field, create_model
+
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelRequest, SystemPromptPart
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from ._content import as_history, prompt_message
+
+logger = logging.getLogger('pydantic_ai.mcp')
+
+SamplingHandler: TypeAlias = Callable[
+    [list[types.SamplingMessage], types.CreateMessageRequestParams, ClientRequestContext], Any
+]
+ElicitationHandler: TypeAlias = Callable[[str, Any, types.ElicitRequestParams, ClientRequestContext], Any]
+RootList: TypeAlias = Sequence[str | os.PathLike[str] | types.Root]
+Roots: TypeAlias = RootList | Callable[[ClientRequestContext], RootList | Awaitable[RootList]]
+Callback: TypeAlias = Callable[..., Any]
+
+_FIELD_TYPES: dict[str, Any] = {'string': str, 'number': float, 'integer': int, 'boolean': bool, 'array': list[str]}
+
+
+async def call(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a user's function, which may be sync or async."""
+    result = function(*args)
+    return await result if inspect.isawaitable(result) else result
+
+
+def awaitable(function: Callable[..., Any] | None) -> Callback | None:
+    """The function as the SDK wants it."""
+    return function and functools.partial(call, function)
+
+
+def _guarded(callback: Callback) -> Callback:
+    """Keeps our errors, whose texts may hold anything, from being sent to the server."""
+
+    async def guarded(*args: Any) -> Any:
+        try:
+            return await callback(*args)
+        except Exception:
+            logger.exception('Could not answer a request of an MCP server')
+            return types.ErrorData(code=types.INTERNAL_ERROR, message='The client could not answer the request.')
+
+    return guarded
+
+
+def sampling_by_handler(handler: SamplingHandler) -> Callback:
+    """The handler returns text or a `CreateMessageResult`."""
+
+    async def sample(context: ClientRequestContext, params: types.CreateMessageRequestParams) -> Any:
+        reply = await call(handler, params.messages, params, context)
+        return _completion(reply, 'unknown') if isinstance(reply, str) else reply
+
+    return _guarded(sample)
+
+
+def sampling_by_model(model: Model | str) -> Callback:
+    """The model sees what the server sent and nothing of any run."""
+
+    async def sample(context: ClientRequestContext, params: types.CreateMessageRequestParams) -> Any:
+        history = as_history(prompt_message(m.role, block) for m in params.messages for block in m.content_as_list)
+        if params.system_prompt:
+            history.insert(0, ModelRequest([SystemPromptPart(params.system_prompt)]))
+        settings = ModelSettings(max_tokens=params.max_tokens)
+        if params.temperature is not None:
+            settings['temperature'] = params.temperature
+        if params.stop_sequences:
+            settings['stop_sequences'] = params.stop_sequences
+        response = await model_request(model, history, model_settings=settings)
+        stop = 'maxTokens' if response.finish_reason == 'length' else 'endTurn'
+        return _completion(response.text or '', response.model_name or 'unknown', stop)
+
+    return _guarded(sample)
+
+
+def _completion(text: str, model: str, stop: str | None = None) -> types.CreateMessageResult:
+    content = types.TextContent(text=text)
+    return types.CreateMessageResult(role='assistant', content=content, model=model, stop_reason=stop)
+
+
+def elicitation(handler: ElicitationHandler) -> Callback:
+    """The handler returns the values as a dict or a `response_type`, an `ElicitResult`, or `None` to decline."""
+
+    async def elicit(context: ClientRequestContext, params: types.ElicitRequestParams) -> types.ElicitResult:
+        form = _form(params.requested_schema) if isinstance(params, types.ElicitRequestFormParams) else None
+        reply = await call(handler, params.message, form, params, context)
+        if reply is None or isinstance(reply, types.ElicitResult):
+            return reply or types.ElicitResult(action='decline')
+        if isinstance(reply, BaseModel):
+            reply = reply.model_dump(mode='json', by_alias=True, exclude_none=True)
+        return types.ElicitResult(action='accept', content=reply if form else None)
+
+    return _guarded(elicit)
+
+
+def _form(schema: dict[str, Any]) -> type[BaseModel]:
+    """A form's fields are flat. Aliases, because a server may choose names that a model cannot have."""
+    fields: dict[str, Any] = {}
+    for number, (name, field) in enumerate(schema.get('properties', {}).items()):
+        default = ... if name in schema.get('required', ()) else field.get('default')
+        hint = _FIELD_TYPES.get(str(field.get('type')), Any)
+        fields[f'field_{number}'] = hint, Field(default, alias=name, description=field.get('description'))
+    return create_model('Form', **fields)
+
+
+def roots_callback(roots: Roots) -> Callback:
+    """Paths are sent as `file:` URIs."""
+
+    async def list_roots(context: ClientRequestContext) -> types.ListRootsResult:
+        return types.ListRootsResult(roots=list(map(_root, await call(roots, context) if callable(roots) else roots)))
+
+    return _guarded(list_roots)
+
+
+def _root(root: str | os.PathLike[str] | types.Root) -> types.Root:
+    if isinstance(root, types.Root):
+        return root
+    is_uri = isinstance(root, str) and root.startswith('file:')
+    return types.Root(uri=cast(Any, root if is_uri else Path(root).absolute().as_uri()))

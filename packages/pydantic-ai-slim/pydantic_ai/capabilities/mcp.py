@@ -1,0 +1,124 @@
+"""An MCP server that either the provider or we connect to."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import re
+from functools import cached_property
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+from .._run_context import AgentDepsT, RunContext
+from .._utils import evolve
+from ..exceptions import UserError
+from ..native_tools import MCPServerTool
+from ..toolsets import AbstractToolset, AgentToolset, CombinedToolset, FunctionToolset
+from .abstract import AgentNativeTool
+from .native_tool import NativeOrLocalTool
+
+
+class MCP(NativeOrLocalTool[AgentDepsT]):
+    """The tools of an MCP server. Connecting from here needs the `mcp` extra.
+
+    Args:
+        url: The server's http(s) address.
+        native: Let a provider that can do so connect to the server itself, which gives it the credentials.
+        local: A toolset, or anything that `MCPToolset` takes, to use in place of `url` when we connect. With `False`,
+            we never do.
+        id: The server's name. By default, one made from the URL.
+        authorization_token: A bearer token.
+        headers: HTTP headers.
+        allowed_tools: The only tools to offer, by the server's names for them.
+        description: What the server is for, which the model is told.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        native: AgentNativeTool[AgentDepsT] | bool = False,
+        local: Any = None,
+        id: str | None = None,
+        authorization_token: str | None = None,
+        headers: dict[str, str] | None = None,
+        allowed_tools: list[str] | None = None,
+        description: str | None = None,
+    ) -> None:
+        if url is None and isinstance(native, MCPServerTool):
+            url = native.url
+        if url is not None and urlsplit(url).scheme not in ('http', 'https'):
+            raise UserError('The `url` of MCP starts with http:// or https://. Give any other server as `local`.')
+        if url is None and (native is True or local is True or (native is False and not local)):
+            raise UserError('MCP needs a `url`, or a server as `local`')
+        if native is False and local is False:
+            raise UserError('With `local=False`, MCP needs `native=True`')
+        if isinstance(local, AbstractToolset) and native is False and (authorization_token or headers):
+            raise UserError('Give the credentials to the toolset that is `local`, not to MCP')
+        options: dict[str, Any] = {
+            'id': id,
+            'authorization_token': authorization_token,
+            'headers': headers,
+            'allowed_tools': allowed_tools,
+            'description': description,
+        }
+        self.url = url
+        self._client = cast(Any, url if local is None or local is True else local)
+        described = native if isinstance(native, MCPServerTool) else MCPServerTool(id=id or _label(url), url=url or '')
+        self._configure(described if native is True else native, None, **options)
+        self._server = evolve(described, **self._options)
+
+    @classmethod
+    def from_spec(cls, url: str, *, local: bool | None = None, **options: Any) -> MCP[Any]:
+        """A spec can name only a URL, so that loading one never starts a program."""
+        return cls(url, local=local, **options)
+
+    def has_default_local(self) -> bool:
+        return bool(self._client)
+
+    def get_toolset(self) -> AgentToolset[AgentDepsT] | None:
+        if not self._client:
+            return None
+        return self._unless_native if self._has_native else self._toolset
+
+    async def _unless_native(self, ctx: RunContext[AgentDepsT]) -> AbstractToolset[AgentDepsT] | None:
+        """The same object at every step, or the run would connect again each time."""
+        native = await self._native_at(ctx)
+        if native is None or self._runs_natively(ctx, native):
+            return None
+        if callable(self._native):  # its credentials and restrictions would not reach the toolset
+            raise UserError('MCP with a function as `native` needs a model that can connect to MCP servers')
+        return self._stand_in
+
+    @cached_property
+    def _stand_in(self) -> AbstractToolset[AgentDepsT]:
+        native_id = self._server.unique_id
+        return self._toolset.prepared(lambda ctx, tools: [evolve(tool, unless_native=native_id) for tool in tools])
+
+    @cached_property
+    def _toolset(self) -> AbstractToolset[AgentDepsT]:
+        server = self._server
+        toolset: AbstractToolset[AgentDepsT] = self._client
+        if not isinstance(toolset, AbstractToolset):  # pyright: ignore[reportUnnecessaryIsInstance]
+            remote = str(toolset).lower().startswith(('http://', 'https://'))
+            credentials = {'auth': server.authorization_token, 'headers': server.headers}
+            toolset = importlib.import_module('pydantic_ai.mcp').MCPToolset(
+                toolset, id=server.id or None, **(credentials if remote or not self._has_native else {})
+            )
+        if (allowed := server.allowed_tools) is not None:
+            toolset = toolset.filtered(lambda ctx, tool: (tool.metadata or {}).get('mcp_name', tool.name) in allowed)
+        if server.description:
+            toolset = CombinedToolset([toolset, FunctionToolset(instructions=server.description)])
+        return toolset
+
+
+def _label(url: str | None) -> str:
+    """A name that providers accept. Two paths on one host differ by a hash, because a path may hold a key."""
+    if url is None:
+        return ''
+    parts = urlsplit(url)
+    host = re.sub(r'[^a-zA-Z0-9]+', '-', parts.hostname or '')
+    host = host if host[:1].isalpha() else f'mcp-{host}'
+    if parts.path.strip('/') in ('', 'mcp') and not parts.port:
+        return host
+    return f'{host}-{hashlib.sha256(f"{parts.port}{parts.path}".encode()).hexdigest()[:6]}'
