@@ -67,6 +67,11 @@ async def test_the_limits_can_be_set():
     assert text(events_of((await send(app, body('\\', '"[[[[[[[['))).text)) == 'Reply 1'
 
 
+async def test_a_flood_of_tiny_values_is_refused():
+    response = await send(endpoint(AGUIAdapter, bank()), {'messages': [0] * 600_000})
+    assert (response.status_code, 'values' in response.text) == (413, True)
+
+
 async def test_from_request_refuses_with_a_4xx_too():
     app = FastAPI()
 

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 MAX_BODY_SIZE = 20 * 1024 * 1024
 MAX_DEPTH = 64
 
+_BYTES_PER_VALUE = 40
 _STEPS = bytes.maketrans(b'[{]}', b'\x01\x01\xff\xff')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b'[{]}'))
 _SURROGATES = re.compile(rb'(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..')
@@ -46,15 +47,18 @@ async def read_body(request: Request, max_size: int, max_depth: int) -> bytes:
                 raise RequestError(f'body: is larger than the limit of {max_size} bytes', 413)
     except ClientDisconnect:
         raise RequestError('body: was cut off', 400) from None
-    if _depth(data := bytes(body)) > max_depth:
-        raise RequestError(f'body: is nested deeper than the limit of {max_depth} levels')
+    data = bytes(body)
+    _check_shape(data, max(max_size, MAX_BODY_SIZE) // _BYTES_PER_VALUE, max_depth)
     return data
 
 
-def _depth(json: bytes) -> int:
-    """How deep JSON nests, found without parsing it."""
+def _check_shape(json: bytes, max_values: int, max_depth: int) -> None:
+    """Measure JSON without parsing it. Millions of tiny values would cost far more than a file of their size."""
     outside_strings = b''.join(json.replace(b'\\\\', b'').replace(b'\\"', b'').split(b'"')[::2])
-    return max(accumulate(array('b', outside_strings.translate(_STEPS, _NOT_BRACKETS))), default=0)
+    if outside_strings.count(b',') >= max_values:
+        raise RequestError(f'body: has more than the limit of {max_values} values', 413)
+    if max(accumulate(array('b', outside_strings.translate(_STEPS, _NOT_BRACKETS))), default=0) > max_depth:
+        raise RequestError(f'body: is nested deeper than the limit of {max_depth} levels')
 
 
 def without_half_characters(json: bytes) -> bytes:
