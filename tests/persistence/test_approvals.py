@@ -45,6 +45,7 @@ async def test_a_pause_is_stored_and_an_approval_is_used_once(store):
     agent = refunder(store, call('refund', 'r', amount=5), 'done')
     paused = await agent.run('go', conversation_id='c')
     assert pending_requests(await store.load('c')) == paused.output
+    assert (await agent.run(conversation_id='c')).output == paused.output
     assert [one.id for one in await store.list_conversations(state='paused')] == ['c']
     assert (await agent.run(conversation_id='c', deferred_tool_results=yes('r'))).output == 'done'
     for history in None, paused.all_messages():
@@ -161,3 +162,17 @@ async def test_a_delegates_approvals_are_used_once(store, delegate_is_stored):
         result = await outer.run(conversation_id=id, deferred_tool_results=yes(first, second))
         assert results(result.all_messages()) == ['both refunded']
     assert inner.refunds == [1, 2]
+
+
+async def test_an_approval_in_code_mode_is_used_once(store):
+    code_mode = pytest.importorskip('pydantic_ai.code_mode', exc_type=ImportError)
+    code = call('run_code', code='[await refund(amount=1), await refund(amount=2)]')
+    agent = refunder(store, code, 'done', 'done', more=[code_mode.CodeMode()])
+    first = (await agent.run('go', conversation_id='c')).output.build_results(approve_all=True)
+    fork = await store.fork('c')
+    waiting = (await agent.run(conversation_id='c', deferred_tool_results=first)).output
+    assert (await agent.run(conversation_id=fork, deferred_tool_results=first)).output.approvals == waiting.approvals
+    for id in 'c', fork:
+        result = await agent.run(conversation_id=id, deferred_tool_results=waiting.build_results(approve_all=True))
+        assert result.output == 'done'
+    assert agent.refunds == [1, 2]

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import sqlite3
 import time
@@ -222,7 +223,9 @@ async def test_a_delegate_cannot_wait_for_its_own_parent(store):
         await agent.run('go')
 
 
-async def test_a_thousand_turns_lose_nothing(store):
+async def test_a_thousand_turns_lose_nothing(store, request):
+    gc.freeze()  # or most of the time goes to collections that walk every library which the suite has imported
+    request.addfinalizer(gc.unfreeze)
     agent = echoing(store)
     for turn in range(1000):
         await agent.run(str(turn), conversation_id='c')

@@ -15,7 +15,7 @@ pytest.importorskip('temporalio')
 from dbos import DBOS
 from mcp.server import MCPServer
 from temporalio.client import Client
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, ApplicationError
 
 from pydantic_ai import (
     Agent,
@@ -341,8 +341,24 @@ def test_run_sync_in_a_sync_dbos_workflow(on_dbos):
 
     handle = DBOS.start_workflow(plain)
     assert str(date.today().year) in handle.get_result()
-    names = [step['function_name'] for step in DBOS.list_workflow_steps(handle.workflow_id)]
-    assert names == ['tested__ids', 'tested__model_request', 'tested__call_tool__today', 'tested__model_request']
+    # Workflows that wait across an upgrade are matched by these numbers and names.
+    assert [(step['function_id'], step['function_name']) for step in DBOS.list_workflow_steps(handle.workflow_id)] == [
+        (1, 'tested__ids'),
+        (2, 'tested__model_request'),
+        (3, 'tested__call_tool__today'),
+        (5, 'tested__model_request'),
+    ]
+
+
+async def test_a_large_prompt_crosses_to_a_temporal_worker_once(on_temporal):
+    prompt, seen = ['Look:', BinaryContent(bytes(1_200_000), media_type='image/png')], []
+
+    async def handler(ctx, stream):
+        seen.append(len(ctx.prompt[1].data))
+
+    agent = durable(on_temporal, 'test', durability=on_temporal.durability(event_stream_handler=handler))
+    await on_temporal.run(agent, lambda: agent.run(prompt))
+    assert seen == [1_200_000]
 
 
 async def test_native_tools_and_other_models_on_temporal(on_temporal):
@@ -386,3 +402,25 @@ async def test_what_a_temporal_tool_cannot_do_is_named(on_temporal, tool, proble
     agent.tool(name='it')(tool)
     with pytest.raises(UserError, match=problem):
         await on_temporal.run(agent)
+
+
+async def test_a_tools_own_temporal_error_is_kept(on_temporal):
+    agent = durable(on_temporal, 'test')
+
+    @agent.tool_plain
+    async def decline() -> str:
+        raise ApplicationError('declined', {'code': 7}, non_retryable=True)
+
+    with pytest.raises(ActivityError) as caught:
+        await on_temporal.run(agent)
+    assert list(caught.value.cause.details) == [{'code': 7}]
+
+
+async def test_events_and_nodes_can_be_followed_in_a_workflow(engine):
+    agent = durable(engine, 'test', tools=[today])
+
+    async def body():
+        async with agent.run_stream_events('go') as events, agent.iter('go') as run:
+            return [event.event_kind async for event in events][-1], len([node async for node in run])
+
+    assert await engine.run(agent, body) == await engine.replay() == ('agent_run_result', 6)

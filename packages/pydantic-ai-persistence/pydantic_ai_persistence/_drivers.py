@@ -30,7 +30,7 @@ class SQLite:
         if self.name != ':memory:' and not (path := Path(self.name)).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(mode=0o600)
-        connection = sqlite3.connect(self.name, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.name, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
         deadline = time.monotonic() + LOCK_SECONDS
         while True:
             try:

@@ -159,6 +159,7 @@ class Writer:
 
         def work(query: Query) -> bool:
             self._renew(query)
+            query("UPDATE pydantic_ai_conversations SET state = 'unfinished' WHERE id = ?", self.id)
             statement = """INSERT INTO pydantic_ai_calls AS old VALUES (?, ?, 1, NULL) ON CONFLICT (id) DO UPDATE
                 SET conversation_id = excluded.conversation_id, claimed = 1, outcome = NULL
                 WHERE old.outcome = ? RETURNING 1"""

@@ -18,7 +18,7 @@ from pydantic_ai.toolsets import AbstractToolset
 
 from .._durable.failures import may_pass, record
 from .._durable.steps import EventsStep, ModelStep, Step, load
-from ._capability import TemporalDurability, activity_name, describe
+from ._capability import RECORDED, TemporalDurability, activity_name, describe
 from ._wire import Envelope, leaves, place, unpack, unpack_request
 
 
@@ -57,6 +57,7 @@ class Activities:
                 wait = error.retry_after if isinstance(error, ModelHTTPError) else None
                 raise ApplicationError(
                     str(error),
+                    RECORDED,
                     record(error),
                     type=type(error).__name__,
                     non_retryable=not (envelope.retry_errors and may_pass(error)),

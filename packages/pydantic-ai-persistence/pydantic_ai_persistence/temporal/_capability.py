@@ -29,6 +29,9 @@ from ._wire import Envelope, leaves, pack, pack_request, place
 RUN_ERRORS = (AgentRunError, UserError, FallbackExceptionGroup)
 """They fail the workflow. Temporal takes any other exception for a bug, and retries the workflow's task for ever."""
 
+RECORDED = 'pydantic_ai.failure'
+"""Comes before the record of an exception, in the details of an activity's failure."""
+
 _DEFAULTS: ActivityConfig = {
     'start_to_close_timeout': timedelta(minutes=10),
     'heartbeat_timeout': timedelta(seconds=30),
@@ -116,7 +119,6 @@ class TemporalDurability(Durability):
         envelope, config = pack(ctx, self.deps_type or self._agent.deps_type), self._all.copy()
         if isinstance(step, ModelStep):
             envelope.model, step = self._name_of(target), pack_request(step, ctx, envelope)
-            envelope.context.prompt = envelope.context.prompt if isinstance(ctx.prompt, str) else None
             config.update(self._model)
         elif isinstance(step, EventsStep):
             config.update(self._events)
@@ -139,11 +141,9 @@ class TemporalDurability(Durability):
             options: dict[str, Any] = {**_DEFAULTS, **config, 'result_type': bytes}
             return (await workflow.execute_activity(activity_name(self.name, step.kind), payload, **options)).decode()
         except ActivityError as failure:
-            cause = failure.cause
-            if isinstance(cause, ApplicationError) and cause.details:
-                if isinstance(error := rebuild(cause.details[0]), RUN_ERRORS):
-                    raise error from failure
-            elif isinstance(step, ToolStep) and step.once and not isinstance(cause, CancelledError):
+            if (recorded := _record_in(failure)) and isinstance(error := rebuild(recorded), RUN_ERRORS):
+                raise error from failure
+            if isinstance(step, ToolStep) and step.once and _lost_its_worker(failure):
                 raise ToolFailed(UNKNOWN) from failure
             raise
 
@@ -156,6 +156,18 @@ class TemporalDurability(Durability):
         raise UserError(
             f'Workers do not know {model!r}. Add it to `TemporalDurability(models=...)`, and give the run that object.'
         )
+
+
+def _record_in(failure: ActivityError) -> Any:
+    """The record of the step's exception. A tool's own `ApplicationError` has other details."""
+    details: Any = failure.cause.details if isinstance(failure.cause, ApplicationError) else ()
+    return details[1] if len(details) == 2 and details[0] == RECORDED else None
+
+
+def _lost_its_worker(failure: ActivityError) -> bool:
+    if isinstance(failure.cause, ApplicationError):
+        return failure.cause.type in ('WorkerShutdown', 'CancelledError')
+    return not isinstance(failure.cause, CancelledError)
 
 
 def _check_handed_down(ctx: RunContext[Any]) -> None:

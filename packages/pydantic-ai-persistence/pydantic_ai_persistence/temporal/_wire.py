@@ -69,6 +69,8 @@ class Envelope:
     """The id of one that the agent has, or the class and fields of another."""
     unset: list[str] = field(default_factory=list[str])
     """Settings that the agent has and the request has not."""
+    prompt_at: int | None = None
+    """Which of the request's prompts is `ctx.prompt`, whose files would otherwise be sent twice."""
     retry_errors: bool = True
 
 
@@ -180,6 +182,10 @@ def _own_native_tools(ctx: RunContext[Any]) -> dict[str, AbstractNativeTool]:
     return {tool.unique_id: tool for tool in tools if isinstance(tool, AbstractNativeTool)}
 
 
+def _prompts(step: ModelStep) -> list[Any]:
+    return [part.content for message in step.messages for part in message.parts if part.part_kind == 'user-prompt']
+
+
 def pack_request(step: ModelStep, ctx: RunContext[Any], envelope: Envelope) -> ModelStep:
     """The request without what the worker's agent has too, which is where headers and tokens belong."""
     own, given, remedy = _own_settings(ctx), step.settings or {}, 'Set it on the agent or the model instead of the run.'
@@ -201,6 +207,9 @@ def pack_request(step: ModelStep, ctx: RunContext[Any], envelope: Envelope) -> M
             raise UserError(f"`{header}` may hold a key, which would enter the workflow's history. {remedy}")
         _refuse_secrets(data, 'request', remedy)
 
+    if envelope.context.prompt in (prompts := _prompts(step)):
+        envelope.prompt_at, envelope.context.prompt = prompts.index(envelope.context.prompt), None
+
     def shown(tools: list[ToolDefinition]) -> list[ToolDefinition]:
         return [replace(tool, metadata=None, return_schema=None) for tool in tools]
 
@@ -213,6 +222,8 @@ def pack_request(step: ModelStep, ctx: RunContext[Any], envelope: Envelope) -> M
 
 def unpack_request(step: ModelStep, ctx: RunContext[Any], envelope: Envelope) -> None:
     """Undo `pack_request`, in place."""
+    if envelope.prompt_at is not None:
+        ctx.prompt = _prompts(step)[envelope.prompt_at]
     own = {name: value for name, value in _own_settings(ctx).items() if name not in envelope.unset}
     step.settings = {**own, **(step.settings or {})} or None
     ctx.model_settings = cast(Any, step.settings)

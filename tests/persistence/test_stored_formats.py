@@ -1,0 +1,46 @@
+"""What the first version wrote must open in every later one. Never write these fixtures again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pydantic_ai import DeferredToolResults
+from pydantic_ai.persistence import ConversationStore, StepPersistence
+from tests.persistence.crashing import ANSWER, make_agent, steps_taken
+
+FIXTURES = Path(__file__).parent / 'fixtures'
+
+
+async def test_a_database_of_schema_1(tmp_path, monkeypatch):
+    monkeypatch.setenv('FOLDER', str(tmp_path))
+    store = ConversationStore(shutil.copy(FIXTURES / 'schema-1.db', tmp_path))
+    agent, yes = make_agent(StepPersistence(store)), DeferredToolResults(approvals={'r': True})
+    assert {one.id: (one.title, one.state, one.length) for one in await store.list_conversations()} == {
+        'finished': ('five', 'finished', 12),
+        'paused': ('refund', 'paused', 2),
+        'killed in parallel calls': ('parallel', 'unfinished', 2),
+        'killed in an approved call': ('refund', 'unfinished', 2),
+    }
+    assert (await agent.run(conversation_id='finished')).output == ANSWER
+    assert (await agent.run(conversation_id='paused', deferred_tool_results=yes)).output == 'refunded'
+    assert (await agent.run(conversation_id='killed in parallel calls')).output == ANSWER
+    assert (
+        'unknown' in (await agent.run(conversation_id='killed in an approved call', deferred_tool_results=yes)).output
+    )
+    assert steps_taken(tmp_path) == ['refund', 'model1', 'tool4', 'model5', 'model1']
+    assert not await store.use_approval('used', 1e12)
+    assert await store.get_paused('kept') == b'\x00state'
+
+
+async def test_a_temporal_history_of_version_1():
+    pytest.importorskip('temporalio')
+    from temporalio.client import WorkflowHistory
+    from temporalio.worker import Replayer
+
+    from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
+    from tests.persistence.temporal_run import Chat
+
+    history = WorkflowHistory.from_json('refund', (FIXTURES / 'temporal-1.json').read_text())
+    replay = await Replayer(workflows=[Chat], plugins=[PydanticAIPlugin()]).replay_workflow(history)
+    assert replay.replay_failure is None
