@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._json import Json
 from ...exceptions import UserError
+from .._schema_types import has_type, item_schema
 from .._schemas import move_to_description, rewritten, subschemas
 
 _STRICT_KEYS = frozenset(
@@ -37,9 +38,9 @@ def _tighten(node: Json) -> None:
     node.pop('discriminator', None)
     if 'oneOf' in node:
         node['anyOf'] = node.pop('oneOf')
-    if 'prefixItems' in node and not node.get('items'):
-        node['items'] = {'anyOf': [dict(item) for item in node['prefixItems']]}
-    if node.get('type') == 'object' or 'properties' in node:
+    if 'prefixItems' in node:
+        node['items'] = item_schema(node)
+    if has_type(node, 'object') or 'properties' in node:
         free = node.get('additionalProperties', 'properties' not in node) is not False or 'patternProperties' in node
         if free and not node.get('properties'):
             raise UserError(

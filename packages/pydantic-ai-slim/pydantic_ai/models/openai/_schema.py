@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from ..._json import Json
 from ...exceptions import UserError
+from .._schema_types import has_type, item_schema
 from .._schemas import move_to_description, rewritten, subschemas
 
 _REFUSED = (
     *('default', 'minLength', 'maxLength', 'uniqueItems', 'contains', 'minContains', 'maxContains'),
     *('minProperties', 'maxProperties', 'propertyNames', 'dependentRequired', 'not', 'if', 'then', 'else'),
+    *('allOf', 'prefixItems', 'patternProperties'),
 )
 _FORMATS = ('date-time', 'time', 'date', 'duration', 'email', 'hostname', 'ipv4', 'ipv6', 'uuid')
 _TYPED = ('type', 'anyOf', '$ref', 'enum', 'const')
@@ -24,6 +26,10 @@ def _rewrite(schema: Json, strict: bool | None) -> tuple[Json, bool]:
     for node in subschemas(schema):
         for key in 'title', '$schema':
             node.pop(key, None)
+        if has_type(node, 'array') and ('items' not in node or (strict and 'prefixItems' in node)):
+            node['items'] = item_schema(node)  # the API refuses an array without it, even in a tool that is not strict
+        if strict and len(node.get('allOf', ())) == 1:
+            node.update({**node.pop('allOf')[0], **node})
         if '$ref' in node and len(node) > 1 and node is not schema:
             node['anyOf'] = [{'$ref': node.pop('$ref')}]  # a reference may have no siblings
     if strict is False or (strict is None and not all(map(_fits, subschemas(schema)))):
@@ -36,17 +42,19 @@ def _rewrite(schema: Json, strict: bool | None) -> tuple[Json, bool]:
 def _is_open(node: Json) -> bool:
     """Whether it is an object whose keys are not listed."""
     extra = node.get('additionalProperties', 'properties' not in node)
-    return node.get('type') == 'object' and (extra is not False or 'patternProperties' in node)
+    return has_type(node, 'object') and (extra is not False or 'patternProperties' in node)
+
+
+def _refused(node: Json) -> tuple[str, ...]:
+    unknown = {'format': node.get('format', 'date') not in _FORMATS, 'pattern': '(?' in node.get('pattern', '')}
+    return (*_REFUSED, *(key for key in unknown if unknown[key]))
 
 
 def _fits(node: Json) -> bool:
     return (
         not _is_open(node)
         and any(key in node for key in _TYPED)
-        and not any(key in node for key in (*_REFUSED, 'oneOf', 'allOf', 'prefixItems'))
-        and node.get('format', 'date') in _FORMATS
-        and '(?' not in node.get('pattern', '')
-        and (node.get('type') != 'array' or 'items' in node)
+        and not any(key in node for key in (*_refused(node), 'oneOf'))
         and set(node.get('properties', ())) <= set(node.get('required', ()))
     )
 
@@ -57,6 +65,7 @@ def _tighten(node: Json) -> None:
     node.pop('discriminator', None)
     if 'oneOf' in node:
         node['anyOf'] = node.pop('oneOf')
-    move_to_description(node, _REFUSED if node.get('format', 'date') in _FORMATS else (*_REFUSED, 'format'))
-    if node.get('type') == 'object':
+    move_to_description(node, _refused(node))
+    if has_type(node, 'object') or 'properties' in node:
+        node.setdefault('type', 'object')
         node.update(additionalProperties=False, required=list(node.setdefault('properties', {})))
