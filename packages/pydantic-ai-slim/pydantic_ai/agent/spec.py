@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -56,7 +57,11 @@ class AgentSpec(BaseModel):
         for key in (settings or {}).keys() - ModelSettings.__annotations__.keys():
             if not is_provider_setting(key):
                 raise ValueError(f'unknown setting {key!r}')
-        return settings and {**settings, **TypeAdapter(ModelSettings).validate_python(settings)}
+        settings = settings and {**settings, **TypeAdapter(ModelSettings).validate_python(settings)}
+        for key, value in (settings or {}).items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise ValueError(f'{key} cannot be {value}')
+        return settings
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> AgentSpec:
@@ -73,6 +78,8 @@ class AgentSpec(BaseModel):
         try:
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f'it is longer than {MAX_CHARACTERS} characters')
+            if not text.strip():
+                raise ValueError('it is empty')
             data = json.loads(text, object_pairs_hook=_unique) if fmt == 'json' else _load_yaml(text)
             _check_size(data)
         except RecursionError:
@@ -118,6 +125,8 @@ class AgentSpec(BaseModel):
 
 
 def _problem(error: Any) -> str:
+    if error['type'] == 'model_type':
+        return 'expected keys and values, such as `model: openai:gpt-5.2`'
     if error['type'] != 'extra_forbidden':
         return error['msg']
     from difflib import get_close_matches

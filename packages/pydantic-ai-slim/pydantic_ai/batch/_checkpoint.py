@@ -12,7 +12,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .._json import Json, dumps, loads
@@ -24,6 +24,13 @@ _HEADER_START = dumps({'format': FORMAT})[:-1]
 
 def _private(name: str, flags: int) -> int:
     return os.open(name, flags, 0o600)  # it holds whatever the model and the tools said
+
+
+def _is_header(line: bytes) -> bool:
+    """Whether it is the start of a header, or a whole one that a tool such as `jq` has written again."""
+    with suppress(ValueError, KeyError, TypeError):
+        return loads(line)['format'] == FORMAT
+    return _HEADER_START.startswith(line[: len(_HEADER_START)])
 
 
 class Checkpoint:
@@ -75,7 +82,7 @@ class Checkpoint:
             start, end = end, end + len(line)
             if line.isspace():
                 continue
-            if not has_header and not _HEADER_START.startswith(line[: len(_HEADER_START)]):
+            if not has_header and not _is_header(line):
                 raise UserError(f'{self.path} is not the checkpoint of a batch. It was left as it is.')
             try:
                 record = loads(line)
@@ -86,7 +93,7 @@ class Checkpoint:
                     self._check_header(record, job, accept_changes)
                     has_header = True
             except (ValueError, KeyError, TypeError) as error:
-                if line.endswith(b'\n'):
+                if line.endswith(b'\n') or b'\r' in line:  # with CR endings, this "line" is the whole file
                     raise self.damaged(f'line {number}', error) from error
                 file.truncate(start if has_header else 0)  # the writer was killed in this line
                 return
