@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+from pydantic_core import from_json, to_json
 
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
@@ -42,8 +45,12 @@ class SpillResults(AbstractCapability[Any]):
         if len(text := part.model_response_str(wrap_if_error=False)) <= MAX_RESULT:
             return part
         workspace = self.files.workspace(ctx)
+        data = text.encode(errors='replace')
+        if not isinstance(part.content, str):
+            with suppress(ValueError):  # grep and read_file work by lines, and compact JSON has one
+                data = to_json(from_json(data), indent=1)
         try:
-            path = await asyncio.to_thread(_save, workspace, text.encode(errors='replace'))
+            path = await asyncio.to_thread(_save, workspace, data)
         except OSError:  # the result is not thrown away
             return part
         notice = (

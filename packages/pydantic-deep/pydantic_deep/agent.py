@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
@@ -65,7 +66,7 @@ def create_deep_agent(
         workspace: Where files live and commands run, or a function that gives a run's. By default, `deps.files`.
         tools: Your own tools. A sub-agent gets them unless it has `tools` of its own.
         toolsets: Your own toolsets. A sub-agent gets them unless it has `toolsets` of its own.
-        capabilities: For the agent and for each sub-agent.
+        capabilities: For the agent and, except `StepPersistence`, for each sub-agent.
         subagents: Kinds of sub-agent besides `general-purpose`.
         skill_directories: Where to look for skills.
         interrupt_on: Which tools need approval, by name, in sub-agents too. `{'execute': False}` lifts the approval
@@ -95,8 +96,10 @@ def create_deep_agent(
         shared.append(core.WebSearch())
     if web_fetch:
         shared.append(core.WebFetch())
+    if compaction is True:
+        compaction = not any(isinstance(given, core.Compaction) for given in shared) and core.Compaction()
     if compaction:
-        shared.append(core.Compaction() if compaction is True else compaction)
+        shared.append(compaction)
 
     options: dict[str, Any] = {'retries': 3, 'defer_model_check': not model, **agent_options}
     own_toolsets: list[AgentToolset[Any]] = [TodoToolset()] if include_todo else []
@@ -107,7 +110,7 @@ def create_deep_agent(
             [{'tools': tools or (), 'toolsets': toolsets or (), **config} for config in configs],
             include_general_purpose=False,
             toolsets=shared_toolsets,
-            capabilities=shared,
+            capabilities=[capability for capability in shared if not _stores_conversation(capability)],
             **{name: options[name] for name in _INHERITED if name in options},
         )
         own_toolsets.append(delegation)
@@ -126,3 +129,9 @@ def create_deep_agent(
         capabilities=[*checks, *shared],
         **options,
     )
+
+
+def _stores_conversation(capability: core.AbstractCapability[Any]) -> bool:
+    """A sub-agent's run is a step of its caller's conversation. Stored alone, it would be listed as a user's."""
+    persistence = sys.modules.get('pydantic_ai_persistence')  # an optional package
+    return persistence is not None and isinstance(capability, persistence.StepPersistence)
