@@ -256,8 +256,8 @@ async def test_a_delegates_approval_reaches_the_top(style, answer, paid, told):
 
 async def test_several_delegates_of_one_tool_repeat_nothing():
     first, first_log = bank([call('notify'), call('final_result', response=7)], output_type=int)
-    left, left_log = bank(call('pay', 'same', amount=1), 'L', output_type=str)
-    right, right_log = bank(call('notify'), call('pay', 'same', amount=2), 'R', output_type=str)
+    left, left_log = bank(call('pay', 'same', amount=1), 'L', output_type=str, name='left')
+    right, right_log = bank(call('notify'), call('pay', 'same', amount=2), 'R', output_type=str, name='right')
 
     async def work():
         number = (await first.run('plan')).output
@@ -335,3 +335,123 @@ def test_resuming_in_another_process():
     first = run('[]')
     second = run(first.stdout)
     assert (first.stderr, second.stderr) == ('notified\n', 'paid\n') and 'delegate_task' in second.stdout
+
+
+@pytest.mark.parametrize('differ_by', ['name', 'deps', 'nothing'])
+async def test_an_approval_reaches_its_own_delegate_in_any_order(differ_by):
+    dropped, delays = [], [0, 0.02]
+
+    def make(place):
+        agent = Agent('test', name=place if differ_by == 'name' else None)
+        agent.tool(name='drop', requires_approval=True)(lambda ctx: dropped.append(ctx.deps or place))
+        return agent
+
+    agents = [make('staging'), make('staging' if differ_by == 'deps' else 'prod')]
+
+    async def one(n):
+        await asyncio.sleep(delays[n])
+        if differ_by == 'deps':
+            return await agents[0].run('clean', deps=['staging', 'prod'][n])
+        return await agents[n].run('clean', infer_name=False)
+
+    async def work():
+        for outcome in await asyncio.gather(one(0), one(1), return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    outer = delegating(work, 'Done.')
+    if differ_by == 'nothing':
+        with pytest.raises(UserError, match='cannot be told apart'):
+            await outer.run('go')
+        return
+    paused = await outer.run('go')
+    delays.reverse()
+    await resume(outer, paused, approvals=dict(zip(ids(paused.output.approvals), [True, False], strict=True)))
+    assert dropped == ['staging']
+
+
+async def test_a_delegate_that_starts_after_the_pause_waits_for_the_resume():
+    first, _ = bank(call('pay', amount=1), 'Paid.', output_type=str)
+    later, log = bank(call('notify'), 'Sent.', output_type=str, name='later')
+
+    async def after_a_while():
+        await asyncio.sleep(0.01)
+        await later.run('mail')
+
+    async def work():
+        await asyncio.gather(first.run('pay'), after_a_while())
+
+    outer = delegating(work, 'Done.')
+    paused = await outer.run('go')
+    await asyncio.sleep(0.05)
+    assert log == []
+    await resume(outer, paused, approvals=dict.fromkeys(ids(paused.output.approvals), True))
+    assert log == ['notified']
+
+
+async def test_a_finished_delegates_output_function_runs_once():
+    tickets = []
+
+    def book(seat: str) -> int:
+        tickets.append(seat)
+        return len(tickets)
+
+    booker, (payer, _) = Agent('test', output_type=book), bank(call('pay', amount=1), 'Paid.', output_type=str)
+
+    async def work():
+        return [(await booker.run('book')).output, (await payer.run('pay')).output]
+
+    outer = delegating(work, 'Done.')
+    paused = await outer.run('go')
+    done = await resume(outer, paused, approvals=dict.fromkeys(ids(paused.output.approvals), True))
+    assert (tickets, parts(done.all_messages(), 'tool-return')[0].content) == (['a'], [1, 'Paid.'])
+
+
+@pytest.mark.parametrize('inline', [False, True])
+async def test_an_approval_under_an_output_function(inline):
+    inner, log = bank(call('pay', amount=1), 'Paid.', output_type=str)
+
+    async def hand_off(task: str) -> str:
+        return (await inner.run(task)).output
+
+    handlers = [HandleDeferredToolCalls(lambda ctx, requests: requests.build_results(approve_all=True))] * inline
+    outer = Agent('test', output_type=[hand_off, DeferredToolRequests], capabilities=handlers)
+    result = await outer.run('go')
+    if not inline:
+        result = await resume(outer, result, approvals=dict.fromkeys(ids(result.output.approvals), True))
+    assert (result.output, log) == ('Paid.', [1])
+
+
+async def test_an_outside_call_is_approved_first_and_keeps_edited_arguments():
+    toolset = ExternalToolset([ToolDefinition(name='wire')]).approval_required()
+    agent = Agent(scripted(call('wire', 'a', amount=1000)), toolsets=[toolset], output_type=PAUSABLE)
+    paused = await agent.run('go')
+    assert (ids(paused.output.approvals), paused.output.calls) == (['a'], [])
+    approved = await resume(agent, paused, approvals={'a': ToolApproved(override_args={'amount': 5})})
+    appended = stored(paused.all_messages() + approved.new_messages())
+    assert approved.output.calls[0].args == pending_requests(appended).calls[0].args == {'amount': 5}
+
+
+async def test_a_tool_that_always_asks_again_pauses():
+    def nag():
+        raise ApprovalRequired
+
+    handler = HandleDeferredToolCalls(lambda ctx, requests: requests.build_results(approve_all=True))
+    assert (await Agent('test', tools=[nag], output_type=PAUSABLE, capabilities=[handler]).run('go')).output.approvals
+
+
+async def test_calls_that_never_started_say_so_or_stay_pending():
+    agent, _ = bank([call('crash'), call('pay', 'a', amount=1), call('notify')])
+    agent.tool_plain(name='crash', sequential=True)(lambda: 1 / 0)
+    with capture_run_messages() as history, pytest.raises(ZeroDivisionError):
+        await agent.run('go')
+    crashed, unstarted = history[-1].parts
+    assert 'may or may not' in crashed.content and 'no effect' in unstarted.content
+    assert ids(pending_requests(history).approvals) == ['a']
+
+
+async def test_a_new_message_does_not_hide_what_a_delegate_did():
+    inner, _ = bank(call('notify'), call('pay', amount=1), output_type=str)
+    outer = delegating(lambda: inner.run_sync('go').output, 'Fine.')
+    done = await resume(outer, await outer.run('go'), 'Never mind.')
+    assert 'pay was not approved; earlier steps took effect' in done.new_messages()[0].parts[0].content

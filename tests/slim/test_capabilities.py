@@ -302,3 +302,31 @@ def test_a_spec_needs_a_known_format():
     with pytest.raises(UserError, match='format'):
         Agent.from_file('agent.txt')
     assert Agent.from_spec({'model': 'test'}, name='mine').name == 'mine'
+
+
+async def test_a_hooks_edits_stay_in_their_own_run():
+    def personal(ctx, request_context):
+        request_context.model_request_parameters.function_tools[0].parameters_json_schema.setdefault('for', ctx.deps)
+
+    model = scripted('a', 'b')
+    agent = Agent(model, tools=[double], capabilities=[Hooks(before_model_request=personal)])
+    await agent.run('go', deps='Ann')
+    await agent.run('go', deps='Bo')
+    assert model.seen[1][1].function_tools[0].parameters_json_schema['for'] == 'Bo'
+
+
+async def test_a_tool_left_out_of_the_request_cannot_be_called():
+    async def hide(ctx, *, request_context, handler):
+        parameters = replace(request_context.model_request_parameters, function_tools=[])
+        return await handler(replace(request_context, model_request_parameters=parameters))
+
+    for options in {'capabilities': [Hooks(model_request=hide)]}, {'model_settings': {'tool_choice': 'none'}}:
+        result = await Agent(scripted(call('double', n=1), 'ok'), tools=[double], **options).run('go')
+        assert result.usage.tool_calls == 0
+
+
+async def test_a_sync_delegate_does_not_queue_behind_its_caller():
+    inner = Agent(TestModel(), tools=[double])
+    with ThreadPoolExecutor(1) as one, Agent.using_thread_executor(one):
+        result = await Agent(TestModel(), tools=[Tool(lambda: inner.run_sync('go').output, name='ask')]).run('go')
+    assert result.usage.tool_calls == 2

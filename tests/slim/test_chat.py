@@ -73,6 +73,8 @@ ONE, TWO = [('f', {'n': 1})], [('f', {'n': 1}), ('f', {'n': 2})]
         ),
         ([piece('f', A[:3], index=0, id='a'), piece(None, A[3:], index=0, id='another')], ONE),
         ([piece('f', A, index=0, id='a'), chunk('tool_calls')], ONE),
+        ([piece('f', A, index=0, id='a'), piece('f', B, index=0, id='a')], TWO),
+        ([piece('f', A, index=0, id='a'), piece('f', A, index=0, id='a')], ONE),
         ([piece('f', None, index=0, id='a')], [('f', {})]),
         ([piece('f', {'n': 1}, index=0, id='a')], ONE),
         ([{'choices': []}, {'choices': [{'delta': None}]}, chunk(content=''), piece('f', A, index=0)], ONE),

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -92,3 +93,45 @@ async def test_sub_agents_get_the_deps_the_model_and_capabilities_that_reach_the
 def test_sub_agents_need_names():
     with pytest.raises(UserError, match='name'):
         SubAgents([Agent('test')])
+
+
+async def test_a_delegates_concurrency_limit_holds():
+    running, peak = set(), []
+
+    async def wait(ctx: RunContext):
+        running.add(ctx.run_id)
+        await asyncio.sleep(0.01)
+        peak.append(len(running))
+        running.remove(ctx.run_id)
+
+    inner = Agent(TestModel(), tools=[wait], max_concurrency=1)
+
+    async def work():
+        await asyncio.gather(*(inner.run('go') for _ in range(4)))
+
+    await Agent(TestModel(), tools=[work]).run('go')
+    assert peak == [1] * 4
+
+
+async def test_a_raised_limit_holds_for_delegates_that_share_the_usage():
+    async def work(ctx: RunContext):
+        for _ in range(60):
+            await Agent(TestModel()).run('go', usage=ctx.usage)
+
+    result = await Agent(TestModel(), tools=[work]).run('go', usage_limits=UsageLimits(request_limit=500))
+    assert result.usage.requests == 62
+
+
+async def test_cancelling_stops_a_sync_tools_delegate():
+    started = threading.Event()
+
+    async def forever():
+        started.set()
+        await asyncio.Event().wait()
+
+    inner = Agent(TestModel(), tools=[forever])
+    task = asyncio.create_task(Agent(TestModel(), tools=[Tool(lambda: inner.run_sync('go'), name='ask')]).run('go'))
+    await asyncio.to_thread(started.wait)
+    task.cancel()
+    await asyncio.wait([task], timeout=30)
+    assert task.cancelled()

@@ -207,3 +207,27 @@ async def test_a_processor_must_leave_a_request(processor, message):
 async def test_a_finished_history_gives_its_answer_again():
     result = await Agent(scripted()).run(message_history=[ask('a'), ModelResponse([TextPart('b')])])
     assert (result.output, result.new_messages()) == ('b', [])
+
+
+async def test_another_agent_answers_a_finished_history():
+    first = Agent(scripted('Draft.'), instructions='Write.')
+    history = (await first.run('go')).all_messages()
+    assert (await first.run(message_history=history)).output == 'Draft.'
+    assert (await Agent(scripted('Edited.'), instructions='Edit.').run(message_history=history)).output == 'Edited.'
+
+
+async def test_a_new_message_in_the_history_closes_open_calls():
+    history = [ask('a'), ModelResponse([call('lookup')]), ask('No, stop.')]
+    model = scripted('Stopped.')
+    result = await Agent(model, tools=[lookup]).run(message_history=history)
+    assert result.usage.tool_calls == 0 and model.seen[0][0][-1].parts[-1].content == 'No, stop.'
+
+
+async def test_a_processor_cannot_change_the_callers_lists():
+    def strip(messages):
+        del messages[0].parts[0].content[1:]
+        return messages
+
+    history = [ModelRequest([UserPromptPart(['Look', PNG])])]
+    await Agent(TestModel(), capabilities=[ProcessHistory(strip)]).run(message_history=history)
+    assert history[0].parts[0].content == ['Look', PNG]

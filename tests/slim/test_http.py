@@ -180,3 +180,10 @@ async def test_keys_and_addresses_are_checked(server, monkeypatch):
     for options, message in ({'api_key': 'a\nb'}, 'character'), ({'base_url': 'localhost:1'}, 'http://'):
         with pytest.raises(UserError, match=message):
             OpenAIProvider(**options)
+
+
+async def test_a_stream_ends_at_its_end_marker(server):
+    release, answer = threading.Event(), chunk('stop', content='ok')
+    for reply in sse(answer, '[DONE]', release.wait), sse(answer, '[DONE] ', 'junk'), sse(answer, cut=True):
+        assert await streamed(Agent(server.play(reply).chat_model())) == 'ok'
+    release.set()

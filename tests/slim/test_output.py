@@ -209,6 +209,14 @@ def test_output_json_schema():
     assert schema == {'anyOf': [{'type': 'integer'}, {'type': 'string'}]}
 
 
+class Cat(BaseModel):
+    kind: Literal['cat'] = 'cat'
+
+
+class Dog(BaseModel):
+    kind: Literal['dog'] = 'dog'
+
+
 class Bounded(BaseModel):
     share: float = Field(gt=0, lt=1)
     count: int = Field(ge=10, le=40, multiple_of=7)
@@ -222,6 +230,8 @@ class Bounded(BaseModel):
     moment: datetime
     id: UUID
     tree: Tree
+    tight: int = Field(gt=0, ge=5)
+    pet: Cat | Dog = Field(discriminator='kind')
 
 
 @pytest.mark.parametrize('seed', range(4))

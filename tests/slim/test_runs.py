@@ -1,8 +1,11 @@
 import asyncio
 import gc
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -23,6 +26,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.direct import model_request_stream, model_request_sync
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.run import End
 from pydantic_ai.testing import TestModel
 from tests.support import call, chat, parts, scripted
@@ -116,6 +120,9 @@ async def test_metadata_is_worked_out_again_at_the_end():
         (lambda: Agent('test').run_sync(), UserError, 'nothing to send'),
         (lambda: Agent('test').run_sync({'a': 1}), UserError, 'A prompt is a string'),
         (lambda: Agent('test').run_sync('go', history=[]), TypeError, "Did you mean 'message_history'"),
+        (lambda: Agent('test', instrument=True), TypeError, 'Instrumentation'),
+        (lambda: Agent('test').tool_plain(add, max_retries=2), TypeError, 'Use `retries`'),
+        (lambda: OpenAIProvider(openai_client=object()), TypeError, 'no SDK'),
         (lambda: Agent('test', retries=-1), UserError, 'retries'),
         (lambda: Agent('test', end_strategy='late'), UserError, 'end_strategy'),
         (lambda: Agent('test', output_type=int, result_type=int), UserError, 'only one'),
@@ -205,6 +212,7 @@ async def test_iter_yields_each_node():
     assert names == ['UserPromptNode', *['ModelRequestNode', 'CallToolsNode'] * 2, 'End']
     assert events[1] == ['function_tool_call', 'function_tool_result']
     assert node.data.output == run.result.output == 'Three.' and run.ctx.state.usage.requests == 2
+    assert (run.ctx.deps.prompt, len(run.ctx.state.message_history)) == ('go', 4)
 
 
 async def test_iter_by_hand_can_change_a_node():
@@ -279,3 +287,53 @@ def test_format_as_xml():
         '<a_b><Row><text>&lt;x&gt;</text></Row><item>null</item></a_b><n>True</n>'
     )
     assert format_as_xml([1], root_tag='r') == '<r>\n  <item>1</item>\n</r>'
+
+
+def test_run_sync_uses_the_loop_that_the_program_set():
+    async def where() -> int:
+        return id(asyncio.get_running_loop())
+
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    try:
+        assert str(id(loop)) in Agent(TestModel(), tools=[where]).run_sync('go').output
+    finally:
+        asyncio.set_event_loop(None)
+        loop.close()
+
+
+def test_run_sync_goes_through_run():
+    class Polite(Agent):
+        async def run(self, user_prompt, **options):
+            return await super().run(f'Please {user_prompt}', **options)
+
+    assert Polite('test').run_sync('go').all_messages()[0].parts[0].content == 'Please go'
+
+
+@pytest.mark.parametrize('ending', ['', 'loop.close()'])
+def test_a_loop_that_is_never_shut_down_exits_quietly(server, ending):
+    program = f"""
+import asyncio
+from pydantic_ai import Agent
+loop = asyncio.new_event_loop()
+print(loop.run_until_complete(Agent('openai-chat:m').run('go')).output)
+{ending}
+"""
+    env = {**os.environ, 'OPENAI_BASE_URL': server.play(chat('ok')).url}
+    done = subprocess.run([sys.executable, '-c', program], env=env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ('ok\n', '')
+
+
+async def test_the_context_shows_limits_and_tools():
+    def look(ctx: RunContext):
+        return [ctx.usage_limits.request_limit, *ctx.available_tool_names]
+
+    assert (await Agent(TestModel(), tools=[look]).run('go')).output == '{"look":[50,"look"]}'
+
+
+async def test_a_model_can_customize_its_requests():
+    class Toolless(TestModel):
+        def customize_request_parameters(self, parameters):
+            return replace(parameters, function_tools=[])
+
+    assert (await Agent(model := Toolless(), tools=[add]).run('go')).output == 'success (no tool calls)'
+    assert model.model_id == 'test:test'

@@ -1,11 +1,13 @@
 import asyncio
+import contextlib
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 from typing_extensions import NotRequired, TypedDict
 
 from pydantic_ai import (
@@ -312,3 +314,59 @@ async def test_a_stream_function_also_serves_run():
         streaming([{0: DeltaToolCall('bal')}, {0: DeltaToolCall('ance')}], ['ok']), tools=[balance]
     ).run('go')
     assert parts(result.all_messages(), 'tool-return')[0].content == 42
+
+
+@pytest.mark.parametrize('method', ['stream_text', 'stream_output', 'stream_response'])
+async def test_a_node_stream_goes_on_after_its_events_were_read(method):
+    async with Agent(streaming(['a', 'b', 'c'])).iter('go') as run:
+        node = await run.next(run.next_node)
+        async with node.stream(run.ctx) as stream:
+            async for event in stream:
+                if event.event_kind == 'final_result':
+                    break
+            seen = [getattr(item, 'text', item) async for item in getattr(stream, method)(debounce_by=None)]
+            assert seen[-1] == await stream.get_output() == 'abc' and len(seen) >= 3
+
+
+async def test_validating_responses_by_hand():
+    pieces, titles = output_pieces('{"items": [], "title": "abcdef"}', 4), []
+    async with Agent(streaming(pieces), output_type=Basket).run_stream('go') as run:
+        async for response in run.stream_response(debounce_by=None):
+            with contextlib.suppress(ValidationError):
+                partial = response.state != 'complete'
+                titles.append((await run.validate_response_output(response, allow_partial=partial)).title)
+    assert 'abcd' in titles and titles[-1] == 'abcdef'
+
+
+async def test_a_handler_beside_a_stream_leaves_the_answer_to_it():
+    seen = []
+
+    async def handler(ctx, events):
+        seen.extend([event.event_kind async for event in events])
+
+    assert await texts(Agent(streaming(['a', 'b']), event_stream_handler=handler), delta=True) == (['a', 'b'], 'ab')
+    assert seen == ['part_start', 'final_result']
+
+
+async def test_a_text_function_need_not_cope_with_a_preamble():
+    def number(text: str) -> int:
+        return int(text)
+
+    model = scripted(['Let me check.', call('balance')], '42')
+    assert (await outputs(Agent(model, tools=[balance], output_type=TextOutput(number))))[-1] == 42
+
+
+async def test_long_partial_output_is_validated_a_bounded_number_of_times():
+    class Essay(BaseModel):
+        text: str
+
+    pieces = output_pieces(json.dumps({'text': 'word ' * 20_000}), 5)
+    values = await outputs(Agent(streaming(pieces), output_type=Essay))
+    assert 1000 < len(values) < 2000 and len(values[-1].text) == 100_000
+
+
+def test_sync_streams_can_be_read_from_other_threads():
+    streams = [Agent(streaming(['a'] * 20, pause=0.001)).run_stream_sync('go') for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        read = pool.map(lambda stream: ''.join(stream.stream_text(delta=True, debounce_by=None)), streams)
+        assert Agent('test').run_sync('go').output and list(read) == ['a' * 20] * 3

@@ -1,6 +1,7 @@
 import asyncio
 import enum
 import functools
+import json
 import threading
 from dataclasses import dataclass
 from datetime import date
@@ -9,6 +10,7 @@ from typing import Annotated, Literal
 import httpx
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from typing_extensions import TypeAliasType
 
 from pydantic_ai import (
     Agent,
@@ -366,3 +368,84 @@ async def test_the_manager_alone():
     invalid = await manager.validate_tool_call(call('double', n='x' * 10_000))
     assert not invalid.args_valid and len(str(invalid.validation_error)) < 3000
     assert (await manager.for_run_step(manager.ctx)).ctx.retries == {'double': 1}
+
+
+@pytest.mark.parametrize(
+    ('docstring', 'description'),
+    [
+        ('Args:\n    x: the x\n    y: the y', None),
+        ('Do.\n\n:param dict[str, int] x: the x\n:param int or None y: the y', 'Do.'),
+        ('Do.\n\nargs:\n    - `x` (Literal["a:b"]): the x\n    **y**:\n        the y', 'Do.'),
+        ('Do.\n\nArgs:\n    ctx: hidden\n    x: the x\n    y: the y\n    **more: any', 'Do.\n\nArgs:\n    **more: any'),
+        ('Do.\n\nParameters\n---\nx : int\n    the x\ny : the y\n\nNever twice.', 'Do.\n\nNever twice.'),
+    ],
+)
+def test_loosely_written_docstrings_lose_nothing(docstring, description):
+    def tool(ctx: RunContext, x: int, y: int = Field(alias='why'), **more: str): ...
+
+    tool.__doc__ = docstring
+    definition = Tool(tool).tool_def
+    described = {key: entry['description'] for key, entry in definition.parameters_json_schema['properties'].items()}
+    assert (definition.description, described) == (description, {'x': 'the x', 'why': 'the y'})
+
+
+@pytest.mark.parametrize(
+    'annotation', ["Literal['c', 'f']", 'Optional[int]', 'Annotated[int, Field(gt=0)]', 'list[Point]']
+)
+def test_postponed_annotations_on_the_first_parameter(annotation):
+    def tool(value): ...
+
+    tool.__annotations__ = {'value': annotation.replace('Optional', '__import__("typing").Optional')}
+    assert Tool(tool).tool_def.parameters_json_schema['required'] == ['value']
+
+
+async def test_the_model_cannot_set_what_is_bound_through_keywords():
+    Context = TypeAliasType('Context', RunContext[None])
+
+    def act(ctx: Context, user: str, **more: str):
+        return user
+
+    tool = Tool(functools.partial(act, user='ann'))
+    told = await results([tool], call('act', note='x'), call('act', user='admin'), call('act', ctx='x'))
+    assert [part.part_kind for part in told] == ['tool-return', 'retry-prompt', 'retry-prompt']
+    assert (told[0].content, tool.description) == ('ann', None)
+
+
+async def test_results_that_could_change_or_run_out():
+    point = Point(x=1)
+    values = [map(int, '12'), {'a': 1}.keys(), point, {(1, 2): 3}]
+    tool = Tool.from_schema(lambda n: values[n], 'get', None, {'type': 'object'})
+    result = await Agent(scripted([call('get', n=n) for n in range(4)], 'ok'), tools=[tool]).run('go')
+    point.x = 2
+    stored = json.loads(result.all_messages_json())[2]['parts']
+    assert [part['content'] for part in stored] == [[1, 2], ['a'], {'x': 1}, {'1,2': 3}]
+
+
+async def test_a_result_that_cannot_be_sent_leaves_a_history_that_can():
+    with capture_run_messages() as history, pytest.raises(UserError, match='cannot be sent'):
+        await results([Tool(lambda: object(), name='odd')], call('odd'))
+    assert 'tool ran' in history[-1].parts[0].model_response_str()
+
+
+async def test_a_validation_error_inside_a_tool_is_a_retry():
+    def make(x: str):
+        return Point(x=x)
+
+    assert (await results([make], call('make', x='a')))[0].part_kind == 'retry-prompt'
+
+
+async def test_a_sync_tool_that_fails_after_a_cancellation_leaves_no_stray_one():
+    started, release = threading.Event(), threading.Event()
+
+    def fail():
+        started.set()
+        release.wait()
+        raise KeyError
+
+    task = asyncio.create_task(results([fail], call('fail')))
+    await asyncio.to_thread(started.wait)
+    task.cancel()
+    await asyncio.sleep(0.02)
+    release.set()
+    await asyncio.wait([task])
+    assert task.cancelled()

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from pydantic_ai import (
@@ -124,3 +126,19 @@ async def test_visiting():
     assert seen[0] is leaf and len(seen) == 2
     replaced = tree.visit_and_replace(lambda toolset: FunctionToolset([read]) if toolset is leaf else toolset)
     assert (await Agent(TestModel(), toolsets=[replaced]).run('go')).output == '{"a_read":"read as read"}'
+
+
+async def test_a_dynamic_toolset_stays_in_one_task_under_a_handler():
+    tasks = set()
+
+    class Scoped(FunctionToolset):
+        async def __aenter__(self):
+            tasks.add(asyncio.current_task())
+
+        async def __aexit__(self, *args):
+            tasks.add(asyncio.current_task())
+
+    async def handler(ctx, events): ...
+
+    await Agent(TestModel(), toolsets=[lambda ctx: Scoped([write])]).run('go', event_stream_handler=handler)
+    assert len(tasks) == 1

@@ -127,6 +127,7 @@ if TYPE_CHECKING:
     from .concurrency import ConcurrencyLimit, ConcurrencyLimiter
     from .format_prompt import format_as_xml
     from .models.concurrency import ConcurrencyLimitedModel
+    from .models.instrumented import InstrumentationSettings as InstrumentationSettings
 
 __all__ = [
     'AgentSpec',
@@ -266,5 +267,9 @@ __getattr__ = lazy_names(
     __name__,
     concurrency='ConcurrencyLimit ConcurrencyLimiter',
     format_prompt='format_as_xml',
-    **{'agent.spec': 'AgentSpec', 'models.concurrency': 'ConcurrencyLimitedModel'},
+    **{
+        'agent.spec': 'AgentSpec',
+        'models.concurrency': 'ConcurrencyLimitedModel',
+        'models.instrumented': 'InstrumentationSettings',
+    },
 )

@@ -6,12 +6,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any, Generic
 
-from pydantic import ValidationError
-
 from ._loop.events import NewResponse
 from ._loop.feed import Feed
 from ._loop.run import Run
-from ._output import unfenced
+from ._output import answer_text, unfenced
 from ._partial import NOTHING, PartialReader
 from ._result import RunRecord
 from ._run_context import AgentDepsT, RunContext
@@ -91,6 +89,8 @@ class AnswerStream(RunRecord, Generic[AgentDepsT, OutputDataT]):
         """Yield whenever `take` has said of an event that it changed something."""
         feed, items, clock = self._feed, self._feed.items, asyncio.get_running_loop().time
         deadline: float | None = None
+        if self._drafts.current.visible:  # an earlier reader has taken its start
+            yield
         while True:
             due = False
             if not items:
@@ -141,7 +141,8 @@ class AnswerStream(RunRecord, Generic[AgentDepsT, OutputDataT]):
     async def stream_output(self, *, debounce_by: float | None = 0.1) -> AsyncIterator[OutputDataT]:
         """The output as far as it is valid, and last of all the final output.
 
-        An output function runs only on the final arguments, never on ones that are still arriving.
+        An output function runs only on the final arguments, never on ones that are still arriving. The function of
+        a `TextOutput` also runs on the text so far.
         """
         schema, context = self._run.plan.output, self._run.ctx.validation_context
         shown, count, text, reader = None, 0, '', None
@@ -166,13 +167,13 @@ class AnswerStream(RunRecord, Generic[AgentDepsT, OutputDataT]):
             yield final
 
     async def _preview(self, value: Any, function: Any) -> Any:
-        """Pass a partial value through the validators. One that they reject is not shown."""
+        """Pass a partial value through the validators. One that they fail on is not shown."""
         if self._run.output.is_plain:
             return value
         try:
             ctx = evolve(self._run.manager.output_context(), partial_output=True)
             return await self._run.output.process(value, function, ctx)
-        except (ModelRetry, ValidationError):
+        except Exception:  # if the fault is real, the final output raises it
             return NOTHING
 
     async def stream_response(self, *, debounce_by: float | None = 0.1) -> AsyncIterator[ModelResponse]:
@@ -180,6 +181,7 @@ class AnswerStream(RunRecord, Generic[AgentDepsT, OutputDataT]):
         parts: dict[int, Any] = {}
 
         def take(event: Any) -> bool:
+            self._drafts.take(event)
             if event is NewResponse:
                 parts.clear()
             elif type(event) is PartStartEvent:
@@ -189,8 +191,27 @@ class AnswerStream(RunRecord, Generic[AgentDepsT, OutputDataT]):
             return type(event) in (PartStartEvent, PartDeltaEvent)
 
         async for _ in self._changes(take, debounce_by):
-            yield evolve(self.response, parts=list(parts.values()), state='incomplete')
+            # The loop may be ahead of the events, but only it knows the parts that an earlier reader took.
+            yield evolve(self.response, parts=list(parts.values()), state='incomplete') if 0 in parts else self.response
         yield self.response
+
+    async def validate_response_output(self, message: ModelResponse, *, allow_partial: bool = False) -> OutputDataT:
+        """The output that a response holds. Raises `ValidationError` or `ModelRetry` if it holds none yet."""
+        schema, output = self._run.plan.output, self._run.output
+        ctx = evolve(self._run.manager.output_context(), partial_output=allow_partial)
+        call = next((call for call in message.tool_calls if call.tool_name in schema.tools), None)
+        if call is None and (schema.allows_text or not allow_partial):
+            return await output.from_text(answer_text(message), ctx)
+        choice, data = (
+            (schema.tools[call.tool_name], call.args_as_json_str())
+            if call
+            else _json_start(schema, answer_text(message))
+        )
+        if not allow_partial:
+            return await output.process(await output.validate(choice, data, ctx), choice.function, ctx)
+        if choice is None or choice.function:
+            raise ModelRetry('There is no output to show yet.')
+        return await output.process(choice.read(data, ctx.validation_context, partial=True), None, ctx)
 
 
 def _json_start(schema: Any, text: str) -> tuple[Any, str]:

@@ -7,7 +7,6 @@ it, and when the tool runs again, each run that it starts picks up its own store
 from __future__ import annotations
 
 import asyncio
-import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
@@ -15,16 +14,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from ._deferred import DeferredToolRequests, DeferredToolResults
-from ._json import Json, dumps
+from ._json import Json
 from ._meter import Meter
 from ._run_context import RunContext
-from ._utils import evolve
+from ._stored_runs import StoredRun, claim, store_runs
 from .exceptions import CallPaused
-from .messages import AgentStreamEvent, DelegateEvent, ModelMessage, ModelMessagesTypeAdapter, ToolReturn
+from .messages import AgentStreamEvent, DelegateEvent, ToolReturn
 
 if TYPE_CHECKING:
+    from ._loop.run import Run
     from .capabilities import AbstractCapability
-    from .result import AgentRunResult
 
 STATE_KEY = '__delegates__'
 
@@ -41,54 +40,43 @@ class Parent:
     handed_down: Sequence[AbstractCapability[Any]] = ()
     emit: Callable[[list[Any]], None] | None = None
     """Where their events go, if anybody is listening."""
+    limiters: tuple[object, ...] = ()
+    """The concurrency limiters in which it and the runs above it hold a place."""
 
 
 class Delegate:
     """One run that a tool started."""
 
-    def __init__(self, frame: Frame, index: int, prompt: str, saved: Json | None) -> None:
-        self.frame, self.index, self.prompt, self.saved = frame, index, prompt, saved
-        self.done = Future[None]()
-        self.requests: DeferredToolRequests | None = None
+    def __init__(self, frame: Frame, run: Run, key: str, saved: StoredRun | None) -> None:
+        self.frame, self.run, self.key, self.saved = frame, run, key, saved
+        self.done: Future[None] | None = None
+        """Set when the run starts."""
         self.unwound = False
-        self._ctx: RunContext[Any] | None = None
-        self._output_call: str | None = None
+        """Whether its pause was raised in the tool, instead of being given to it as the output."""
 
-    def resume(self) -> tuple[str, list[ModelMessage], DeferredToolResults] | None:
-        """Its run id, its history and the answers for it, if it has run before."""
-        if self.saved is None or self.frame.ctx.resumption is None:
-            return None
-        messages = ModelMessagesTypeAdapter.validate_json(self.saved['messages'])
-        return self.saved['run_id'], messages, self.frame.ctx.resumption.results.under(f'{self.index}/')
+    @property
+    def answers(self) -> DeferredToolResults | None:
+        """The answers that are meant for it."""
+        resumption = self.frame.ctx.resumption
+        return resumption and resumption.results.under(f'{self.key}/')
 
-    def forward(self, ctx: RunContext[Any], events: list[AgentStreamEvent]) -> None:
+    @property
+    def requests(self) -> DeferredToolRequests | None:
+        """What it is waiting for, if it has paused."""
+        output = self.run.result and self.run.result.output
+        return output if isinstance(output, DeferredToolRequests) else None
+
+    def forward(self, events: list[AgentStreamEvent]) -> None:
         """Pass events to the parent's stream. A sync tool's delegate calls this from another thread."""
-        frame, name = self.frame, ctx.agent.name if ctx.agent else None
+        frame, ctx = self.frame, self.run.ctx
         if (emit := frame.parent.emit) and frame.open:
+            name = ctx.agent.name if ctx.agent else None
             origin: Json = {'agent_name': name, 'run_id': ctx.run_id, 'tool_call_id': frame.ctx.tool_call_id}
             tagged = [DelegateEvent(event=event, **origin) for event in events]
             if asyncio.get_running_loop() is frame.loop:
                 emit(tagged)
             else:
                 frame.loop.call_soon_threadsafe(emit, tagged)
-
-    def finish(self, ctx: RunContext[Any], result: AgentRunResult[Any] | None, output_call: str | None) -> None:
-        """Note how the run ended."""
-        self._ctx, self._output_call = ctx, output_call
-        if result and isinstance(result.output, DeferredToolRequests):
-            self.requests = result.output
-        if not self.done.done():
-            self.done.set_result(None)
-
-    def dump(self) -> Json:
-        """What `resume` needs. Without the reply to its output call, a finished run gives its output again."""
-        assert self._ctx is not None
-        messages = list(self._ctx.messages)
-        if self._output_call:
-            parts = [part for part in messages[-1].parts if getattr(part, 'tool_call_id', '') != self._output_call]
-            messages[-1] = evolve(messages[-1], parts=parts)
-        stored = ModelMessagesTypeAdapter.dump_json(messages).decode()
-        return {'prompt': self.prompt, 'run_id': self._ctx.run_id, 'messages': stored}
 
 
 class Frame:
@@ -97,19 +85,22 @@ class Frame:
     def __init__(self, ctx: RunContext[Any], parent: Parent) -> None:
         self.ctx, self.parent = ctx, parent
         self.loop = asyncio.get_running_loop()
-        self.open = True
+        self.open, self.paused = True, False
         self._delegates: list[Delegate] = []
         state = ctx.resumption and ctx.resumption.state
         self._saved: dict[str, Json] = cast(Json, state).get(STATE_KEY, {}) if isinstance(state, dict) else {}
 
-    def adopt(self, prompt: Any) -> Delegate:
-        """Register a run. It takes over the stored run with its prompt, or else the one started in its place."""
-        digest = hashlib.sha256(dumps(prompt)).hexdigest()[:16]
-        taken = {delegate.index for delegate in self._delegates}
-        same = (int(key) for key, saved in self._saved.items() if saved['prompt'] == digest and int(key) not in taken)
-        index = next(same, next(number for number in range(len(taken) + 1) if number not in taken))
-        self._delegates.append(delegate := Delegate(self, index, digest, self._saved.get(str(index))))
+    def adopt(self, run: Run) -> Delegate:
+        """Register a run, with what it had done if it is running again."""
+        taken = {delegate.key for delegate in self._delegates}
+        free = {key: saved for key, saved in self._saved.items() if key not in taken}
+        key = claim(run, free) if free else None
+        saved = StoredRun.load(self._saved[key]) if key else None
+        self._delegates.append(delegate := Delegate(self, run, key or self._new_key(taken), saved))
         return delegate
+
+    def _new_key(self, taken: set[str]) -> str:
+        return str(1 + max(map(int, taken | self._saved.keys()), default=-1))
 
     async def run(self, tool: Awaitable[Any]) -> Any:
         """Await the tool, raising `CallPaused` if it ends because a delegate is waiting."""
@@ -135,14 +126,16 @@ class Frame:
         return [d for d in self._delegates if d.requests and (d.unwound or any(d.requests is r for r in returned))]
 
     async def _pause(self, result: Any) -> None:
-        for delegate in self._delegates:  # `gather` leaves the others running
-            await asyncio.wrap_future(delegate.done)
+        self.paused = True  # `gather` leaves its other tasks going: those under way finish, and no more start
+        for delegate in self._delegates:
+            if delegate.done:
+                await asyncio.shield(asyncio.wrap_future(delegate.done))
         requests = DeferredToolRequests()
         for delegate in self._waiting(result):
             assert delegate.requests is not None
-            requests.update(delegate.requests.prefixed(f'{delegate.index}/'))
-        saved = {**self._saved, **{str(delegate.index): delegate.dump() for delegate in self._delegates}}
-        raise CallPaused(requests, {STATE_KEY: saved})
+            requests.update(delegate.requests.prefixed(f'{delegate.key}/'))
+        started = {delegate.key: delegate.run for delegate in self._delegates if delegate.done}
+        raise CallPaused(requests, {STATE_KEY: {**self._saved, **store_runs(started)}})
 
 
 current_frame = ContextVar[Frame | None]('current_frame', default=None)

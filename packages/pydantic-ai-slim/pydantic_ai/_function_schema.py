@@ -21,7 +21,7 @@ from ._run_context import RunContext
 from ._threads import in_thread
 from ._utils import is_async
 from ._validation import GenerateToolJsonSchema, Partial, Validator, is_record, json_schema, standalone
-from .exceptions import UserError
+from .exceptions import ModelRetry, UserError
 from .messages import ToolReturn
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -40,6 +40,8 @@ class FunctionSchema:
     positional: tuple[str, ...] = ()
     """The parameters that cannot be passed by name."""
     var_positional: str | None = None
+    reserved: frozenset[str] = frozenset()
+    """Names that a model could otherwise set through `**kwargs`."""
     return_schema: Json | None = None
 
     def __post_init__(self) -> None:
@@ -47,6 +49,8 @@ class FunctionSchema:
 
     async def call(self, arguments: Json, ctx: RunContext[Any]) -> Any:
         """Call the function with validated arguments: on the loop if it is async, and otherwise in a thread."""
+        if not self.reserved.isdisjoint(arguments):
+            raise ModelRetry(f'These are not arguments of this tool: {sorted(self.reserved.intersection(arguments))}')
         args = [ctx] if self.takes_ctx else []
         if self.positional or self.var_positional:
             arguments = dict(arguments)
@@ -91,12 +95,12 @@ def describe(
         raise UserError(f'{name} is a generator. A tool gives one result: return it instead of yielding.')
     signature = inspect.signature(function)
     # What a partial has bound is the developer's choice, which the model may neither see nor change.
-    bound = function.keywords if isinstance(function, functools.partial) else ()
+    bound: list[str] = list(getattr(function, 'keywords', ())) if type(function) is functools.partial else []
     parameters = [parameter for parameter in signature.parameters.values() if parameter.name not in bound]
     takes_ctx = _takes_ctx(name, parameters, source, takes_ctx)
+    reserved = frozenset([*bound, *(p.name for p in parameters[:takes_ctx])])
     parameters = [p.replace(annotation=_hint(name, p, source)) for p in parameters[takes_ctx:]]
 
-    description, described = split_docstring(source.__doc__ or function.__doc__, docstring_format)
     whole = _whole_argument(parameters)
     validator = _Arguments(lambda: whole.annotation if whole else _typed_dict(parameters), whole and whole.name)
     schema = None
@@ -108,14 +112,19 @@ def describe(
             schema = json_schema(validator.adapter, schema_generator)
         except PydanticUserError as error:
             raise UserError(f'The parameters of {name} have no JSON schema: {error.message}') from error
+    listed = [] if whole else [p.name for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
+    docstring = source.__doc__ or (None if isinstance(function, functools.partial) else function.__doc__)
+    description, described = split_docstring(docstring, docstring_format, {*listed, *reserved})
     if whole:
         description = description or schema.pop('description', None)
     else:
         schema.pop('title', None)
-        for key, entry in schema['properties'].items():
-            if key in described:
-                entry.setdefault('description', described[key])
-        missing = [key for key, entry in schema['properties'].items() if 'description' not in entry]
+        properties: Json = schema['properties']
+        # A parameter with an alias has another key, in the same place.
+        keys = dict(zip(listed, properties if len(properties) == len(listed) else listed, strict=True))
+        for key in (parameter for parameter in listed if parameter in described):
+            properties.get(keys[key], {}).setdefault('description', described[key])
+        missing = [key for key, entry in properties.items() if 'description' not in entry]
         if require_parameter_descriptions and missing:
             raise UserError(f'Missing parameter descriptions for {", ".join(missing)} in {name}')
 
@@ -129,6 +138,7 @@ def describe(
         takes_ctx=takes_ctx,
         positional=tuple(p.name for p in parameters if p.kind in by_position),
         var_positional=rest,
+        reserved=reserved,
         return_schema=_return_schema(evaluate(signature.return_annotation, source, Any)),
     )
 

@@ -68,12 +68,18 @@ def evaluate(annotation: Any, source: Any, unknown: Any) -> Any:
 
 
 def is_context(parameter: Parameter, source: Any) -> bool:
-    hint = parameter.annotation
-    if isinstance(hint, str):  # the deps' type inside the brackets may exist only for type checkers
-        outer = hint.strip('\'"').partition('[')[0]
-        hint = evaluate(outer, source, RunContext if outer.endswith('RunContext') else None)
-    hint = get_args(hint)[0] if get_origin(hint) is Annotated else hint
-    return (get_origin(hint) or hint) is RunContext
+    """Whether the parameter is annotated as a `RunContext`."""
+    hint = evaluate(parameter.annotation, source, None)
+    if hint is None:  # the deps' type inside the brackets may exist only for type checkers
+        return str(parameter.annotation).strip('\'"').partition('[')[0].endswith('RunContext')
+    while True:
+        outer = get_origin(hint) or hint
+        if outer is Annotated:
+            hint = get_args(hint)[0]
+        elif type(outer).__name__ == 'TypeAliasType':
+            hint = outer.__value__
+        else:
+            return outer is RunContext
 
 
 def _is_plain(hint: Any) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import json
+from collections.abc import Iterator, MappingView
 from typing import Any, cast
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 Json = dict[str, Any]
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 def dumps(value: Any) -> bytes:
@@ -38,7 +41,7 @@ def scrub(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else value.encode('utf-16', 'surrogatepass').decode('utf-16', 'replace')
     if isinstance(value, dict):
-        return {scrub(key): scrub(item) for key, item in cast(Json, value).items()}
+        return {scrub_key(key): scrub(item) for key, item in cast(Json, value).items()}
     if isinstance(value, (list, tuple, set, frozenset)):
         return [scrub(item) for item in cast('list[Any]', value)]
     if hasattr(value, 'model_dump'):
@@ -57,8 +60,26 @@ def as_object(text: str) -> Json | None:
     return cast(Json, value) if isinstance(value, dict) else None
 
 
+def scrub_key(key: Any) -> Any:
+    """`scrub` for a key of a dict, which must stay hashable."""
+    return scrub(key) if isinstance(key, str) else key
+
+
 def snapshot(value: Any) -> Any:
-    """A copy of the dicts and lists in a value. Everything else is shared."""
-    if type(value) is dict:
-        return {key: snapshot(item) for key, item in cast(Json, value).items()}
-    return [snapshot(item) for item in cast('list[Any]', value)] if type(value) is list else value
+    """A copy that later changes to the value do not reach. What can be read only once becomes a list."""
+    kind = cast(Any, type(value))
+    if kind in _IMMUTABLE:
+        return value
+    if kind is dict:
+        return {key: snapshot(item) for key, item in value.items()}
+    if kind in (list, tuple, set):
+        return cast(Any, kind)(map(snapshot, value))
+    if isinstance(value, (Iterator, MappingView, range)):
+        return list(map(snapshot, cast(Any, value)))
+    names = getattr(kind, '__pydantic_fields__', None) or getattr(kind, '__dataclass_fields__', ())
+    if not (names or isinstance(value, (dict, list))):
+        return value
+    result = copy.copy(cast(Any, value))
+    fields: Json = getattr(result, '__dict__', {})
+    fields.update({name: snapshot(fields[name]) for name in names if name in fields})
+    return result

@@ -13,6 +13,11 @@ DEFAULT_LIMITS = UsageLimits()
 MAX_DEPTH = 20
 
 
+def default_limits() -> UsageLimits:
+    """The limits that a run shows when it was given none. Passed on to a delegate, they are still the default."""
+    return evolve(DEFAULT_LIMITS, _is_default=True)
+
+
 class Meter:
     """The account of one run.
 
@@ -22,12 +27,12 @@ class Meter:
 
     def __init__(self, usage: RunUsage | None, limits: UsageLimits | None, parent: Meter | None) -> None:
         self.usage: RunUsage = usage or (parent.usage.share() if parent else RunUsage())
-        self.limits = limits
+        self.limits = None if limits is None or vars(limits).get('_is_default') else limits
         self._above: tuple[Meter, ...] = (parent, *parent._above) if parent else ()
         if len(self._above) > MAX_DEPTH:
             raise UsageLimitExceeded(f'Agents are delegating to each other more than {MAX_DEPTH} deep')
         self._usages = list({id(meter.usage): meter.usage for meter in (self, *self._above)}.values())
-        self._own: RunUsage = parent._own if parent and parent.usage is usage else RunUsage()
+        self._own: RunUsage = parent._own if parent and parent.usage is usage and not parent.limits else RunUsage()
         self._requests_under_way = self._calls_under_way = 0
 
     def check_request(self) -> None:

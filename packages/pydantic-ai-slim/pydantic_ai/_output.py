@@ -45,9 +45,12 @@ class Choice:
     core_schema: Any = None
     max_retries: int | None = None
 
-    def read(self, data: str | Json | None, context: Any) -> Any:
+    def read(self, data: str | Json | None, context: Any, partial: bool = False) -> Any:
         """The validated value, or the function's validated arguments."""
-        value = validate(self.validator, data, context)
+        if partial:
+            value = self.validator.validate_json(str(data), allow_partial='trailing-strings', context=context)
+        else:
+            value = validate(self.validator, data, context)
         return value[WRAPPER_KEY] if self.wrapped else value
 
 

@@ -13,6 +13,9 @@ from ._output import WRAPPER_KEY, Choice
 
 NOTHING: Any = object()
 
+# Text that must be validated whole is looked at less often as it grows, which keeps the total linear.
+ALWAYS_UP_TO, MAX_PASSES = 4096, 128
+
 _decode = json.JSONDecoder().raw_decode
 _GAP = re.compile(r'[\s,:]*')
 _PLAIN_LIST = {'type', 'items_schema', 'metadata'}
@@ -33,11 +36,15 @@ class PartialReader:
         """The text that has been understood, without finished items, and the text after it."""
         self._open: str | None = None
         self._open_is_valid = True
+        self._unseen = 0
 
     def feed(self, piece: str) -> Any:
         """The value so far, or `NOTHING` if it is not yet valid."""
         self._tail += piece
-        settled = NOTHING
+        self._unseen += len(piece)
+        if self._unseen * MAX_PASSES < len(self._head) + len(self._tail) - ALWAYS_UP_TO:
+            return NOTHING
+        piece, self._unseen, settled = self._tail[-self._unseen :], 0, NOTHING
         if self._lists and (self._open is None or any(mark in piece for mark in ',]}')):
             settled = self._advance()
         if self._open and not self._open_is_valid:
@@ -125,7 +132,9 @@ def _plain_lists(schema: Any) -> set[str]:
         return set()
     fields: dict[str, Json] = {}
     for name, field in schema['fields'].items():
-        inner = field['schema']['schema'] if field['schema']['type'] == 'default' else field['schema']
+        inner = field['schema']
+        while inner['type'] in ('default', 'nullable'):
+            inner = inner['schema']
         if inner['type'].startswith('function'):  # a validator can read the other fields
             return set()
         fields[name] = {} if field.get('validation_alias', name) != name else inner

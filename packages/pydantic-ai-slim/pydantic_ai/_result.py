@@ -14,7 +14,7 @@ from .output import OutputDataT
 from .usage import RunUsage
 
 if TYPE_CHECKING:
-    from ._loop.nodes import FinalResult
+    from ._nodes import FinalResult
 
 
 class RunRecord:
@@ -50,7 +50,7 @@ class RunRecord:
 
     def _with_reply(self, messages: list[ModelMessage], content: str | None) -> list[ModelMessage]:
         if content is None:
-            return list(messages)
+            return messages if isinstance(self, AgentRunResult) else list(messages)
         if (id := self._output_call()) is None:
             raise UserError('`output_tool_return_content` needs a run that ended with a call of an output tool')
         parts = [

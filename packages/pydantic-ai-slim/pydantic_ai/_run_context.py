@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .models import Model
     from .settings import ModelSettings
     from .tool_manager import ToolManager
+    from .tools import ToolDefinition
     from .usage import RunUsage, UsageLimits
 
 AgentDepsT = TypeVar('AgentDepsT', default=None, contravariant=True)
@@ -64,6 +65,16 @@ class RunContext(BriefRepr, Generic[DepsT_co]):
     """Set when a tool that raised `CallPaused` runs again."""
     partial_output: bool = False
     """Whether an output validator is looking at output that is still streaming."""
+
+    @property
+    def tools(self) -> dict[str, ToolDefinition]:
+        """The tools on offer at this step, by name."""
+        return {definition.name: definition for definition in self.tool_manager.tool_defs} if self.tool_manager else {}
+
+    @property
+    def available_tool_names(self) -> set[str]:
+        """Their names."""
+        return set(self.tools)
 
     @property
     def last_attempt(self) -> bool:

@@ -1,17 +1,17 @@
-"""Crossing between sync and async code, in both directions."""
+"""Calling sync code from a run, and stopping what is under way."""
 
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextlib
 import contextvars
 import functools
 import inspect
 import os
 import sys
-import threading
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +21,8 @@ T = TypeVar('T')
 
 MAX_THREADS = 40
 chosen_executor = contextvars.ContextVar[Executor | None]('chosen_executor', default=None)
+caller_cancelled = contextvars.ContextVar['Future[None] | None']('caller_cancelled', default=None)
+"""In a worker thread, completes when the task that waits for the thread is cancelled."""
 _has_deadline = contextvars.ContextVar('has_deadline', default=False)
 
 
@@ -30,26 +32,47 @@ class PerLoop(Generic[T]):
     def __init__(self, make: Callable[[], T], close: Callable[[T], Awaitable[None] | None]) -> None:
         self._make, self._close = make, close
         self._held: dict[asyncio.AbstractEventLoop, tuple[T, AsyncGenerator[None]]] = {}
+        _per_loop.add(self)
 
     async def get(self) -> T:
         """The running loop's resource."""
         loop = asyncio.get_running_loop()
         if loop not in self._held:
-            for abandoned in [other for other in list(self._held) if other.is_closed()]:
-                self._held.pop(abandoned, None)
+            self.close_abandoned()
             resource = self._make()
             # A suspended generator is the only thing that asyncio tells about its shutdown.
             self._held[loop] = resource, self._close_at_shutdown(loop, resource)
             await anext(self._held[loop][1])
         return self._held[loop][0]
 
+    def close_abandoned(self, idle_too: bool = False) -> None:
+        """Close what was left on loops that their owners never shut down."""
+        for loop, (_, closer) in list(self._held.items()):
+            with contextlib.suppress(Exception):
+                if loop.is_closed():
+                    self._held.pop(loop)
+                    closer.aclose().send(None)  # as far as it gets without a loop
+                elif idle_too and not loop.is_running():
+                    loop.run_until_complete(closer.aclose())
+
     async def _close_at_shutdown(self, loop: asyncio.AbstractEventLoop, resource: T) -> AsyncGenerator[None]:
+        owner = os.getpid()
         try:
             yield
         finally:
             self._held.pop(loop, None)
-            if closing := self._close(resource):
+            if owner == os.getpid() and (closing := self._close(resource)):
                 await closing
+
+
+_per_loop = weakref.WeakSet[PerLoop[Any]]()
+_first_process = os.getpid()
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    for resources in list(_per_loop) if os.getpid() == _first_process else ():
+        resources.close_abandoned(idle_too=True)
 
 
 # For each loop, so that sync tools which run agents cannot fill the pool that those agents need.
@@ -71,31 +94,40 @@ async def in_thread(work: Callable[[], Any], *, portable: bool = False, keep_res
         portable: The work needs nothing of this process, so it may go to a process pool.
         keep_result: If cancelled while the work runs, return its result and cancel the caller afterwards.
     """
-    executor = chosen_executor.get()
+    executor, cancelled = chosen_executor.get(), Future[None]()
     if executor is None or isinstance(executor, ThreadPoolExecutor) or not portable:
         pool = executor if isinstance(executor, ThreadPoolExecutor) else await _pools.get()
-        job = pool.submit(contextvars.copy_context().run, work)
+        job = pool.submit(contextvars.copy_context().run, _in_worker, work, cancelled)
     else:
         job = executor.submit(work)
     try:
         result = await asyncio.wrap_future(job)
     except asyncio.CancelledError:
-        if not keep_result or job.cancelled() or _has_deadline.get():
+        cancelled.set_result(None)
+        if not keep_result or job.cancelled() or _has_deadline.get() or not await _outlasts_cancellation(job):
             raise
-        result = await _outlast_cancellation(job)
+        result = job.result()
     return await result if inspect.isawaitable(result) else result
 
 
-async def _outlast_cancellation(job: Future[T]) -> T:
-    """A thread cannot be stopped, and what it did must be recorded. A second cancellation abandons it."""
+def _in_worker(work: Callable[[], T], cancelled: Future[None]) -> T:
+    chosen_executor.set(None)  # a run started here would otherwise queue behind the thread that waits for it
+    caller_cancelled.set(cancelled)
+    return work()
+
+
+async def _outlasts_cancellation(job: Future[Any]) -> bool:
+    """A thread cannot be stopped, so wait for it. If it gives a result, put the cancellation off."""
+    try:
+        await asyncio.wrap_future(job)
+    except Exception:
+        return False
     task = asyncio.current_task()
     assert task is not None
-    with contextlib.suppress(Exception):
-        await asyncio.wrap_future(job)
     if sys.version_info >= (3, 11):
         task.uncancel()
     task.cancel()
-    return job.result()
+    return True
 
 
 async def deliver_cancellation() -> None:
@@ -123,67 +155,3 @@ async def within(seconds: float, work: Awaitable[T], late: Exception) -> T:
         return task.result()
     finally:
         await stop(task)
-
-
-class _Runner:
-    """A thread's own event loop. It outlives each call, so connections are reused."""
-
-    def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
-        self.pid = os.getpid()
-        weakref.finalize(self, _close_loop, self.loop, self.pid)
-
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        task = self.loop.create_task(work)
-        try:
-            return self.loop.run_until_complete(task)
-        finally:
-            if not task.done():
-                self.loop.run_until_complete(stop(task))
-
-    def run_elsewhere(self, work: Coroutine[Any, Any, T]) -> T:
-        """Drive the loop from a helper thread, because this thread is inside another loop."""
-        task = self.loop.create_task(work)
-        with ThreadPoolExecutor(1) as helper:
-            try:
-                return helper.submit(self.loop.run_until_complete, task).result()
-            finally:
-                self.loop.call_soon_threadsafe(task.cancel)
-
-
-def _close_loop(loop: asyncio.AbstractEventLoop, pid: int) -> None:
-    if pid != os.getpid() or loop.is_running():
-        return
-    if _in_a_loop():
-        threading.Thread(target=_close_loop, args=(loop, pid)).start()
-        return
-    if tasks := asyncio.all_tasks(loop):
-        loop.run_until_complete(stop(*tasks))
-    loop.run_until_complete(loop.shutdown_asyncgens())
-    loop.close()
-
-
-def _in_a_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
-_local = threading.local()
-
-
-def sync_runner() -> Callable[[Coroutine[Any, Any, T]], T]:
-    """A function that runs coroutines to their end on one loop, from any thread, inside another loop or not."""
-    runner: _Runner | None = getattr(_local, 'runner', None)
-    if runner is None or runner.pid != os.getpid() or runner.loop.is_closed():
-        runner = _local.runner = _Runner()
-    elif runner.loop.is_running():
-        runner = _Runner()
-    return runner.run_elsewhere if _in_a_loop() else runner.run
-
-
-def run_sync(work: Coroutine[Any, Any, T]) -> T:
-    """Run one coroutine to its end from sync code."""
-    return sync_runner()(work)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-from ._threads import run_sync
+from ._sync import run_sync
 from .messages import ModelMessage, ModelResponse
 from .models import Model, ModelRequestParameters, StreamedResponse, infer_model
 from .settings import ModelSettings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeGuard, cast
@@ -111,15 +112,18 @@ class Pending:
     kind: Literal['approval', 'call', 'inner']
     metadata: Json | None = None
     inner: DeferredToolRequests | None = None
-    """The requests of a tool that raised `CallPaused`. The fields below let that tool run again as it did."""
+    """The requests of a tool that raised `CallPaused`. The next two fields let that tool run again as it did."""
     state: Any = None
     approved: bool = False
     args: Json | None = None
+    """The arguments that were approved, which may be edited ones."""
 
     def requests(self, call: ToolCallPart) -> DeferredToolRequests:
         """What the caller of the run is asked."""
         if self.inner:
             return self.inner.prefixed(f'{call.tool_call_id}/')
+        if self.args is not None and self.args != call.args_as_dict():
+            call = evolve(call, args=self.args)
         metadata = {call.tool_call_id: self.metadata} if self.metadata else {}
         if self.kind == 'approval':
             return DeferredToolRequests(approvals=[call], metadata=metadata)
@@ -225,19 +229,21 @@ def _with_calls(messages: list[ModelMessage], source: Sequence[ModelMessage]) ->
 
 def _mend(response: ModelResponse | None, requests: list[ModelRequest], spare: dict[str, Result]) -> list[ModelMessage]:
     parts = [part for request in requests for part in request.parts]
-    given: dict[str, list[Result]] = {}
+    given: dict[str, deque[Result]] = {}
     for part in filter(is_result, parts):
-        given.setdefault(part.tool_call_id, []).append(part)
+        given.setdefault(part.tool_call_id, deque()).append(part)
     results: dict[str, Result] = {}
-    for index, call in enumerate(response.parts if response else ()):
-        if response and call.part_kind == 'tool-call':
+    said = list(response.parts) if response else []
+    for index, call in enumerate(said):
+        if call.part_kind == 'tool-call':
             id = call.tool_call_id
-            result = given[id].pop(0) if given.get(id) else spare.get(id) or interrupted(call)
+            result = given[id].popleft() if given.get(id) else spare.get(id) or interrupted(call)
             if id in results:
-                id, renamed = f'{id}_{index}', list(response.parts)
-                renamed[index], result = evolve(call, tool_call_id=id), evolve(result, tool_call_id=id)
-                response = evolve(response, parts=renamed)
+                id = f'{id}_{index}'
+                said[index], result = evolve(call, tool_call_id=id), evolve(result, tool_call_id=id)
             results[id] = result
+    if response and said != response.parts:
+        response = evolve(response, parts=said)
     parts = [*results.values(), *(part for part in parts if not is_result(part))]
     request = evolve(requests[-1] if requests else ModelRequest([]), parts=parts) if parts else None
     return [message for message in (response, request) if message]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
 from typing_extensions import Self
@@ -10,12 +10,12 @@ from typing_extensions import Self
 from ._answer_stream import AnswerStream, Drafts
 from ._loop.events import NewResponse
 from ._loop.feed import Feed
-from ._loop.nodes import FinalResult
 from ._loop.run import Run
+from ._nodes import FinalResult
 from ._partial import NOTHING
 from ._result import AgentRunResult, RunRecord
 from ._run_context import AgentDepsT, RunContext
-from ._threads import sync_runner
+from ._sync import Runner
 from .exceptions import UserError
 from .messages import ModelResponse
 from .output import OutputDataT
@@ -30,7 +30,7 @@ class StreamedRunResult(AnswerStream[AgentDepsT, OutputDataT]):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run, Feed())
-        run.events.feed, run.events.view_shows_delegates = self._feed, False
+        run.events.feed, run.events.view_shows_answer = self._feed, True
 
     async def __aenter__(self) -> Self:
         feed, drafts, seen = self._feed, Drafts(self._run), list[Any]()
@@ -76,6 +76,11 @@ class StreamedRunResult(AnswerStream[AgentDepsT, OutputDataT]):
         return self._result() is not None
 
     @property
+    def has_ended(self) -> bool:
+        """Whether the run is over, with an output or without."""
+        return self._feed.done
+
+    @property
     def cancelled(self) -> bool:
         """Whether the run was stopped before its end."""
         return self._feed.stopped
@@ -85,10 +90,20 @@ class StreamedRunResultSync(RunRecord, Generic[AgentDepsT, OutputDataT]):
     """`StreamedRunResult` for sync code. Use it in a `with` block if you may stop reading early."""
 
     def __init__(self, run: Run) -> None:
-        self._wait: Callable[..., Any] = sync_runner()
+        self._runner: Runner | None = Runner.take()
         self._streamed = StreamedRunResult[AgentDepsT, OutputDataT](run)
         self._run = run
         self._wait(self._streamed.__aenter__())
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """The run keeps a loop to itself until it ends, because its reader may move from thread to thread."""
+        runner = self._runner or Runner.take()
+        try:
+            return runner(work)
+        finally:
+            if self._streamed.has_ended:
+                self._runner = None
+                runner.release()
 
     def __enter__(self) -> Self:
         return self
@@ -130,7 +145,7 @@ class StreamedRunResultSync(RunRecord, Generic[AgentDepsT, OutputDataT]):
 
     def cancel(self) -> None:
         """Stop the run, unless it has ended."""
-        if not self._streamed.is_complete:
+        if not self._streamed.has_ended:
             self._wait(self._streamed.cancel())
 
     @property

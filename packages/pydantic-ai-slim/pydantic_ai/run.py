@@ -6,6 +6,7 @@ import functools
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 from typing import Any, Generic
 
 from typing_extensions import Self
@@ -13,8 +14,8 @@ from typing_extensions import Self
 from ._answer_stream import AnswerStream
 from ._loop.events import NewResponse
 from ._loop.feed import Feed
-from ._loop.nodes import AgentNode, CallToolsNode, End, FinalResult, ModelRequestNode, UserPromptNode
 from ._loop.run import Run
+from ._nodes import AgentNode, CallToolsNode, End, FinalResult, ModelRequestNode, UserPromptNode
 from ._result import AgentRunResult, AgentRunResultEvent, RunRecord
 from ._run_context import AgentDepsT, RunContext
 from .exceptions import UserError
@@ -41,8 +42,15 @@ class AgentStream(AnswerStream[AgentDepsT, OutputDataT]):
     async def __aiter__(self) -> AsyncIterator[AgentStreamEvent]:
         feed = self._feed
         while feed.items or await feed.wait():
-            if (event := feed.items.popleft()) is not NewResponse:
+            self._drafts.take(event := feed.items.popleft())  # a `stream_` method may take over from here
+            if event is not NewResponse:
                 yield event
+
+    async def get_output(self) -> OutputDataT:
+        """Wait for the end of the response, and give the output that it holds."""
+        async for _ in self:
+            pass
+        return await self.validate_response_output(self.response)
 
 
 class AgentRun(RunRecord, Generic[AgentDepsT, OutputDataT]):
@@ -61,6 +69,9 @@ class AgentRun(RunRecord, Generic[AgentDepsT, OutputDataT]):
 
     def _context(self) -> RunContext[Any]:
         return self._run.ctx
+
+    def _output_call(self) -> str | None:
+        return self._run.final and self._run.final.tool_call_id
 
     @property
     def ctx(self) -> NodeContext:
@@ -153,15 +164,21 @@ def _end_class(graph: Any) -> type[End[Any]]:
 
 
 class NodeContext:
-    """Ties a node to its run. `state` is the run's current `RunContext`."""
+    """Ties a node to its run."""
 
     def __init__(self, agent_run: AgentRun[Any, Any], run: Run) -> None:
         self.stream, self._run = agent_run.stream, run
 
     @property
-    def state(self) -> RunContext[Any]:
-        """The run's messages, usage and deps."""
-        return self._run.ctx
+    def state(self) -> SimpleNamespace:
+        """The run's `message_history`, `usage` and `run_step`."""
+        ctx = self._run.ctx
+        return SimpleNamespace(message_history=ctx.messages, usage=ctx.usage, run_step=ctx.run_step)
+
+    @property
+    def deps(self) -> SimpleNamespace:
+        """The run's `user_deps` and `prompt`."""
+        return SimpleNamespace(user_deps=self._run.ctx.deps, prompt=self._run.ctx.prompt)
 
 
 class AgentRunEvents(Generic[OutputDataT]):

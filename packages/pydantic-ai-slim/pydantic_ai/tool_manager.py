@@ -35,7 +35,7 @@ from .exceptions import (
 )
 from .messages import RetryPromptPart, ToolCallPart
 from .tools import ToolDefinition
-from .toolsets import AbstractToolset, ToolsetTool
+from .toolsets import AbstractToolset, ExternalToolset, ToolsetTool
 from .toolsets._routing import name_clash, with_definitions
 
 __all__ = ['Meter', 'ParallelExecutionMode', 'Parent', 'ToolManager', 'ValidatedToolCall']
@@ -236,6 +236,8 @@ class ToolManager(Generic[AgentDepsT]):
             raise failure
         assert tool is not None
         if tool.tool_def.kind == 'external':
+            if isinstance(tool.toolset, ExternalToolset):  # through its wrappers, which may ask for approval first
+                await self.toolset.call_tool(validated.call.tool_name, validated.validated_args or {}, ctx, tool)
             raise CallDeferred
         if tool.tool_def.kind == 'unapproved' and not ctx.tool_call_approved:
             raise ApprovalRequired
@@ -245,7 +247,7 @@ class ToolManager(Generic[AgentDepsT]):
                 return await self._call(validated, validated.validated_args)
             return await self._counted_call(validated, tool.tool_def)
         except Exception as error:
-            retry = error if isinstance(error, ModelRetry) else _status_only(error)
+            retry = error if isinstance(error, (ModelRetry, ValidationError)) else _status_only(error)
             if retry is None or (retry is error and not wrap_validation_errors):
                 raise
             raise self.retry_error(retry, ctx, is_output=is_output) if wrap_validation_errors else retry from error

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from .._json import as_object
+from .._nodes import CallToolsNode, End, FinalResult, ModelRequestNode, NodeResult
 from .._output import answer_text
 from ..exceptions import ContentFilterError, IncompleteToolCall, ModelRetry, UnexpectedModelBehavior
 from ..history import open_calls
 from ..messages import ModelRequest, ModelRequestPart, ModelResponse, RetryPromptPart, ToolCallPart
-from .nodes import CallToolsNode, End, FinalResult, ModelRequestNode, NodeResult
 from .start import prompt_parts
 from .tool_calls import ToolCalls
 
@@ -23,16 +23,20 @@ _TOKEN_LIMIT = 'The model reached its token limit {}. Raise `max_tokens`, or ask
 
 async def act_on(run: Run, node: CallToolsNode[Any, Any]) -> NodeResult:
     """Run the response's calls if it has any, and otherwise take its answer."""
+    if resumed := run.manager.ctx is None:
+        await run.next_step()
+    return await run.events.around(_act(run, node, resumed))
+
+
+async def _act(run: Run, node: CallToolsNode[Any, Any], resumed: bool) -> NodeResult:
     response = node.model_response
     if run.events.wanted:
         await run.events.flush()
-    if resumed := run.manager.ctx is None:
-        await run.next_step()
-    if node.user_prompt is None:
+    if not node.superseded:
         _check_finish(response)
     if calls := open_calls(run.messages) if resumed else response.tool_calls:
         run.calls = ToolCalls(run, calls, resumed=resumed)
-        return await run.calls.handle(prompt_parts(node.user_prompt))
+        return await run.calls.handle(prompt_parts(node.user_prompt), node.superseded)
     try:
         return End(FinalResult(await _output(run, response)))
     except (ValidationError, ModelRetry) as error:
@@ -44,7 +48,7 @@ async def act_on(run: Run, node: CallToolsNode[Any, Any]) -> NodeResult:
 def reject(run: Run, error: ValidationError | ModelRetry) -> NodeResult:
     """Ask the model again, within the output's retry budget."""
     retry = run.manager.retry_error(error, run.manager.output_context(), is_output=True).tool_retry
-    calls = run.calls.calls if run.calls else ()
+    calls = run.calls.outcomes.calls.values() if run.calls else ()
     parts: list[ModelRequestPart] = [
         RetryPromptPart(retry.content, tool_name=call.tool_name, tool_call_id=call.tool_call_id) for call in calls
     ]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Coroutine
 from typing import TYPE_CHECKING, Any
 
+from .._nodes import NodeResult
 from ..messages import AgentStreamEvent
 from .feed import MAX_AHEAD, Feed
-from .nodes import NodeResult
 
 if TYPE_CHECKING:
     from .run import Run
@@ -24,7 +24,8 @@ class Events:
         self._run = run
         self.feed: Feed | None = None
         """Where a view reads."""
-        self.view_shows_delegates = True
+        self.view_shows_answer = False
+        """Whether the view shows only the answer, and not every event."""
         self._inner: Feed | None = None
         self._upward = bool(run.delegate and run.delegate.frame.parent.emit)
 
@@ -36,7 +37,7 @@ class Events:
     @property
     def wanted_from_delegates(self) -> bool:
         """Whether anybody would see the events of delegates."""
-        return bool(self._inner or (self.feed and self.view_shows_delegates) or self._upward)
+        return bool(self._inner or (self.feed and not self.view_shows_answer) or self._upward)
 
     def emit(self, events: list[Any]) -> None:
         """Send events on their way."""
@@ -54,7 +55,7 @@ class Events:
         if self.feed:
             self.feed.push(events)
         if self._upward and self._run.delegate:
-            self._run.delegate.forward(self._run.ctx, [event for event in events if event is not NewResponse])
+            self._run.delegate.forward([event for event in events if event is not NewResponse])
 
     def around(self, node: Coroutine[Any, Any, NodeResult]) -> Awaitable[NodeResult]:
         """Run a node, passing its events through the hooks and the handler if there are any."""
@@ -70,7 +71,8 @@ class Events:
             source = self._read(inner)
             stream = self._passing_on(run.capability.wrap_run_event_stream(run.ctx, stream=source), inner)
             if run.plan.handler:
-                await run.plan.handler(run.ctx, stream)
+                # Beside `run_stream`, which shows the answer itself, a handler gets what comes before it.
+                await run.plan.handler(run.ctx, _before_the_answer(stream) if self.view_shows_answer else stream)
             for rest in stream, source:  # a handler or a hook may stop reading early
                 async for _ in rest:
                     pass
@@ -95,3 +97,13 @@ class Events:
             yield event
             if self.feed and not inner.items:
                 await self.feed.flush()
+
+
+async def _before_the_answer(stream: AsyncIterable[AgentStreamEvent]) -> AsyncIterator[AgentStreamEvent]:
+    answering = False
+    async for event in stream:
+        if event.event_kind == 'part_start' and event.part.part_kind != 'text':
+            answering = False
+        if not answering:
+            yield event
+        answering = answering or event.event_kind == 'final_result'

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .._json import snapshot
+from .._nodes import CallToolsNode, NodeResult
 from .._utils import evolve, resolve
 from ..capabilities._stages import MODEL_REQUEST
 from ..capabilities.combined import merge_layers
@@ -16,7 +18,6 @@ from ..native_tools import AbstractNativeTool
 from ..toolsets._routing import as_texts
 from .answer import reject
 from .events import NewResponse
-from .nodes import CallToolsNode, NodeResult
 from .tool_calls import ToolCalls
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 async def ask_model(run: Run, request: ModelRequest) -> NodeResult:
     """Add the request to the history, get a response, and add that."""
-    run.unsent = run.calls = None
+    run.unsent = run.calls = run.offered = None
     if not run.messages or run.messages[-1] is not request:
         run.record(request)
     run.meter.check_request()
@@ -33,9 +34,13 @@ async def ask_model(run: Run, request: ModelRequest) -> NodeResult:
     texts = [*await run.instructions.render(run.ctx), *as_texts(await manager.toolset.get_instructions(run.ctx))]
     request.instructions = '\n\n'.join(filter(None, texts)).strip() or None
     run.ctx.model_settings = merge_layers(run.settings, run.ctx)
-    parameters = await _parameters(run)
+    # Toolsets are entered above, in the run's own task, which is the one that will leave them.
+    return await run.events.around(_get_response(run, request.instructions, await _parameters(run)))
+
+
+async def _get_response(run: Run, instructions: str | None, parameters: ModelRequestParameters) -> NodeResult:
     while True:
-        exchange = _Exchange(run, request.instructions)
+        exchange = _Exchange(run, instructions)
         try:
             response = await exchange.respond(parameters)
         except ModelRetry as retry:  # a hook has rejected the response
@@ -79,13 +84,24 @@ async def _parameters(run: Run) -> ModelRequestParameters:
     )
 
 
+def _editable(parameters: ModelRequestParameters) -> ModelRequestParameters:
+    """A copy that hooks may change in place. The definitions themselves are shared by every run."""
+    return evolve(
+        parameters,
+        function_tools=[definition.editable() for definition in parameters.function_tools],
+        output_tools=[definition.editable() for definition in parameters.output_tools],
+        output_object=snapshot(parameters.output_object),
+        native_tools=snapshot(parameters.native_tools),
+    )
+
+
 class _Exchange:
     """One request, through the hooks if there are any."""
 
     def __init__(self, run: Run, instructions: str | None) -> None:
         self._run, self._instructions = run, instructions
         self.received: ModelResponse | None = None
-        self._offered: list[ModelMessage] = []
+        self._original: list[ModelMessage] = []
 
     async def respond(self, parameters: ModelRequestParameters) -> ModelResponse:
         run = self._run
@@ -93,14 +109,14 @@ class _Exchange:
         context = ModelRequestContext(
             model=run.ctx.model,
             messages=self._sendable(run.messages) if run.needs_mending else list(run.messages),
-            model_settings=run.ctx.model_settings and run.ctx.model_settings.copy(),
-            model_request_parameters=parameters,
+            model_settings=snapshot(run.ctx.model_settings),
+            model_request_parameters=_editable(parameters) if hooked else parameters,
         )
         if run.needs_mending and context.messages[-1].kind == 'request':  # it may now be an older one
             context.messages[-1] = evolve(context.messages[-1], instructions=self._instructions)
         if not hooked:
             return await self._send(context)
-        self._offered = list(context.messages)
+        self._original = list(context.messages)
         response = await MODEL_REQUEST.run(run.capability, run.ctx, self._send_mended, context, self._adopt)
         if not isinstance(response, ModelResponse):
             raise UserError(f'A hook around the model request must return a ModelResponse, not {response!r}')
@@ -123,21 +139,25 @@ class _Exchange:
 
     def _adopt(self, context: ModelRequestContext) -> None:
         """Take over what `before_model_request` made of the history and the tools."""
-        run, offered, messages = self._run, self._offered, context.messages
-        if len(messages) != len(offered) or any(new is not old for new, old in zip(messages, offered, strict=True)):
-            if not messages or (messages[-1].kind == 'response' and offered[-1].kind == 'request'):
+        run, original, messages = self._run, self._original, context.messages
+        if len(messages) != len(original) or any(new is not old for new, old in zip(messages, original, strict=True)):
+            if not messages or (messages[-1].kind == 'response' and original[-1].kind == 'request'):
                 raise UserError('A processed history must end with a ModelRequest')
-            run.messages[:] = context.messages = self._sendable(messages, offered)
+            run.messages[:] = context.messages = self._sendable(messages, original)
         visible = context.model_request_parameters.tool_defs
         run.manager.tools = {name: tool for name, tool in (run.manager.tools or {}).items() if name in visible}
 
     async def _send_mended(self, context: ModelRequestContext) -> ModelResponse:
-        return await self._send(evolve(context, messages=self._sendable(context.messages, self._offered)))
+        return await self._send(evolve(context, messages=self._sendable(context.messages, self._original)))
 
     async def _send(self, context: ModelRequestContext) -> ModelResponse:
         run, model, response = self._run, context.model, None
         if 'wrap_model' in run.hooks:
             model = run.capability.wrap_model(run.ctx, model)
+        settings, parameters = context.model_settings or {}, context.model_request_parameters
+        if self._original or settings.get('tool_choice'):
+            tools, choice = parameters.tool_choice(settings)
+            run.offered = () if choice == 'none' else {tool.name for tool in tools}
         arguments = context.messages, context.model_settings, context.model_request_parameters
         run.meter.begin_request()
         run.stream = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,9 +11,11 @@ from .._deferred import DeferredToolRequests
 from .._delegation import DelegatePaused, Parent, current_frame
 from .._instructions import Instructions
 from .._meter import Meter
+from .._nodes import AgentNode, CallToolsNode, End, FinalResult, ModelRequestNode, NodeResult, UserPromptNode
 from .._output_runner import OutputRunner
 from .._result import AgentRunResult
 from .._run_context import RunContext
+from .._threads import deliver_cancellation
 from .._utils import evolve, new_id, now
 from ..capabilities import AbstractCapability, CombinedCapability
 from ..capabilities._stages import NODE, RUN
@@ -24,7 +27,6 @@ from ..toolsets import AbstractToolset, CombinedToolset
 from ..toolsets.dynamic import as_toolset
 from .answer import act_on
 from .events import Events
-from .nodes import AgentNode, CallToolsNode, End, FinalResult, ModelRequestNode, NodeResult, UserPromptNode
 from .plan import Plan
 from .request import ask_model
 from .start import start
@@ -46,19 +48,20 @@ class Run:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.ctx = plan, plan.ctx
         frame = current_frame.get()
-        frame = frame if frame and frame.open else None
-        self.meter = Meter(plan.usage, self.ctx.usage_limits, frame and frame.parent.meter)
+        frame = frame if frame and (frame.open or frame.paused) else None
+        self._above = frame.parent if frame else Parent()
+        self.meter = Meter(plan.usage, self.ctx.usage_limits, self._above.meter)
         self.ctx.usage = self.meter.usage
         if waiting := captured.get():
             waiting[0][:] = self.ctx.messages
             self.ctx.messages = waiting.pop()
         self.messages, self.new_messages = self.ctx.messages, self.ctx.new_messages
-        self.prompt = self.ctx.prompt
-        self.delegate = frame and frame.adopt(self.prompt)
-        if self.delegate and (resumed := self.delegate.resume()):
-            self.ctx.run_id, self.messages[:], self.ctx.deferred_tool_results = resumed
-            self.new_messages += [message for message in self.messages if message.run_id == self.ctx.run_id]
-            self.prompt = None
+        self.prompt, self.history_was_given = self.ctx.prompt, bool(self.messages)
+        self.delegate = frame and frame.adopt(self)
+        if self.delegate and (saved := self.delegate.saved):
+            self.ctx.run_id, self.ctx.deferred_tool_results = saved.run_id, self.delegate.answers
+            self.messages[:], self.prompt, self.history_was_given = saved.messages, None, False
+            self.new_messages += [message for message in self.messages if message.run_id == saved.run_id]
         self.ctx.run_id = self.ctx.run_id or new_id()
         earlier = (message.conversation_id for message in reversed(self.messages))
         self.ctx.conversation_id = self.ctx.conversation_id or next(filter(None, earlier), None) or new_id()
@@ -69,7 +72,10 @@ class Run:
         self.hooks = frozenset[str]()
         self.call_ids: set[str] = set()
         self.needs_mending = False
+        self.offered: Container[str] | None = None
+        """The tools that the last request offered, if that may be fewer than the step has."""
         self.final: FinalResult[Any] | None = None
+        self.result: AgentRunResult[Any] | None = None
         # What is under way, and must be put into the history if the run fails.
         self.unsent: ModelRequest | None = None
         self.stream: StreamedResponse | None = None
@@ -77,24 +83,33 @@ class Run:
 
     async def execute(self) -> AgentRunResult[Any]:
         """Run to the end."""
-        result, token = None, current_frame.set(None)
+        delegate, limiter = self.delegate, self.plan.limiter
+        if delegate:
+            if delegate.frame.paused:
+                raise DelegatePaused
+            delegate.done = Future()
+        token = current_frame.set(None)
         try:
-            if self.plan.limiter and not self.delegate:  # a delegate would wait for its own parent's place
-                async with self.plan.limiter:
+            if delegate and delegate.saved and delegate.saved.output is not None:
+                output = self.plan.output.result_adapter().validate_json(delegate.saved.output)
+                result = AgentRunResult.of(FinalResult(output), self.ctx)
+            elif limiter and limiter not in self._above.limiters:  # or it would wait for its own parent's place
+                async with limiter:
                     result = await self._execute()
             else:
                 result = await self._execute()
+            self.result = result
         except AgentRunError as error:
             error.messages, error.usage = list(self.messages), self.ctx.usage
             raise
         finally:
             current_frame.reset(token)
-            if self.delegate:
-                self.delegate.finish(self.ctx, result, self.final and self.final.tool_call_id)
-        if self.delegate and self.delegate.requests and not self.plan.output.allows_deferred:
-            self.delegate.unwound = True
+            if delegate and delegate.done:
+                delegate.done.set_result(None)
+            await deliver_cancellation()
+        if delegate and delegate.requests and not self.plan.output.allows_deferred:
+            delegate.unwound = True
             raise DelegatePaused
-        assert result is not None
         return result
 
     async def _execute(self) -> AgentRunResult[Any]:
@@ -111,7 +126,7 @@ class Run:
 
     def _with_inherited(self, own: Sequence[AbstractCapability[Any]]) -> Sequence[AbstractCapability[Any]]:
         """The run's capabilities, after those that its parent, or the whole program, hands down."""
-        handed = [*(self.delegate.frame.parent.handed_down if self.delegate else ()), *self.plan.defaults]
+        handed = [*self._above.handed_down, *self.plan.defaults]
         found: list[AbstractCapability[Any]] = []
         for capability in own:
             capability.apply(found.append)
@@ -149,9 +164,9 @@ class Run:
 
     def _run_node(self, node: AgentNode[Any, Any]) -> Awaitable[NodeResult]:
         if isinstance(node, ModelRequestNode):
-            return self.events.around(ask_model(self, node.request))
+            return ask_model(self, node.request)
         if isinstance(node, CallToolsNode):
-            return self.events.around(act_on(self, node))
+            return act_on(self, node)
         assert isinstance(node, UserPromptNode), f'{node!r} is not a node of an agent'
         return start(self, node.user_prompt)
 
@@ -176,7 +191,7 @@ class Run:
             default_max_retries=plan.tool_retries,
             default_timeout=plan.tool_timeout,
             output=self.output,
-            parent=Parent(self.meter, self._handed_down),
+            parent=Parent(self.meter, self._handed_down, limiters=(*self._above.limiters, plan.limiter)),
         )
         return toolset
 
@@ -211,7 +226,7 @@ class Run:
             kept = [part for part in partial.parts if part.part_kind in ('text', 'thinking', 'file')]
             self.record(evolve(partial, parts=kept, state='interrupted'))
         if self.calls:
-            self.calls.abandon()
+            self.calls.outcomes.abandon()
         self.unsent = self.stream = self.calls = None
 
 

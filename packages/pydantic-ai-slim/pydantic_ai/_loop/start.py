@@ -5,12 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._json import scrub
+from .._json import scrub, snapshot
+from .._nodes import CallToolsNode, ModelRequestNode, NodeResult
 from .._utils import evolve
 from ..exceptions import UserError
-from ..history import last_exchange, open_calls, pending_requests, sendable
-from ..messages import ModelRequest, ModelRequestPart, ModelResponse, SystemPromptPart, UserContent, UserPromptPart
-from .nodes import CallToolsNode, ModelRequestNode, NodeResult
+from ..history import is_result, last_exchange, open_calls, pending_requests, sendable
+from ..messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    SystemPromptPart,
+    UserContent,
+    UserPromptPart,
+)
 from .plan import SystemPrompt
 
 if TYPE_CHECKING:
@@ -26,27 +34,49 @@ async def start(run: Run, prompt: str | Sequence[UserContent] | None) -> NodeRes
         await _refresh_system_prompts(run)
     if 'before_model_request' in run.hooks or 'wrap_model_request' in run.hooks:  # they may edit in place
         own = set(map(id, run.new_messages))
-        messages[:] = [m if id(m) in own else evolve(m, parts=[evolve(part) for part in m.parts]) for m in messages]
+        messages[:] = [m if id(m) in own else _copy(m) for m in messages]
     run.call_ids.update(p.tool_call_id for m in messages for p in m.parts if p.part_kind == 'tool-call')
     run.needs_mending = sendable(messages) is not messages
     _check_answers(run)
 
     if open_calls(messages):
-        response = last_exchange(messages)[0]
+        response, *requests = last_exchange(messages)
         assert isinstance(response, ModelResponse)
-        return CallToolsNode(response, prompt)
+        return CallToolsNode(response, prompt, superseded=prompt is not None or any(map(_is_from_the_user, requests)))
     if prompt is None and messages:
         last = messages[-1]
         if last.kind == 'request':
             messages[-1] = last = evolve(last)
             return ModelRequestNode(last)
-        if last.state == 'complete':
+        if last.state == 'complete' and not _is_handed_over(run):
             return CallToolsNode(last)
     if prompt is None and not (messages or system or run.instructions):
         raise UserError('There is nothing to send: give a prompt, a message history or instructions')
     run.unsent = ModelRequest([*system, *prompt_parts(prompt)])
     run.needs_mending |= prompt is None or (bool(messages) and messages[-1].kind == 'request')
     return ModelRequestNode(run.unsent)
+
+
+def _copy(message: ModelMessage) -> ModelMessage:
+    parts: list[Any] = [evolve(part) for part in message.parts]
+    for part in parts:
+        name = 'args' if part.part_kind == 'tool-call' else 'content'
+        if isinstance(value := getattr(part, name, None), (list, dict)):
+            setattr(part, name, snapshot(value))
+    return evolve(message, parts=parts)
+
+
+def _is_from_the_user(request: ModelMessage) -> bool:
+    """What a tool adds with `ToolReturn` is a prompt too, but always stands beside its result."""
+    return any(part.part_kind == 'user-prompt' for part in request.parts) and not any(map(is_result, request.parts))
+
+
+def _is_handed_over(run: Run) -> bool:
+    """Whether a finished history comes from an agent with other instructions, so that this one should answer too."""
+    if not (run.history_was_given and run.instructions):
+        return False
+    earlier = next((message.instructions for message in reversed(run.messages) if message.kind == 'request'), None)
+    return not earlier or any(text.strip() not in earlier for text in run.instructions.texts)
 
 
 def prompt_parts(prompt: str | Sequence[UserContent] | None) -> list[ModelRequestPart]:

@@ -6,111 +6,101 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from .._deferred import DeferredToolResults, Resumption, ToolDenied
-from .._json import Json, snapshot
+from .._deferred import DeferredToolRequests, DeferredToolResults, Resumption, ToolDenied
+from .._json import Json
+from .._nodes import End, FinalResult, ModelRequestNode, NodeResult
 from .._threads import deliver_cancellation, stop
 from .._utils import evolve
-from ..exceptions import ApprovalRequired, CallDeferred, CallPaused, ModelRetry, ToolFailed, ToolRetryError
-from ..history import Pending, Result, interrupted, last_exchange, read_pending, requests_of, write_pending
-from ..messages import (
-    FunctionToolCallEvent,
-    FunctionToolResultEvent,
-    ModelRequest,
-    ModelRequestPart,
-    OutputToolCallEvent,
-    OutputToolResultEvent,
-    RetryPromptPart,
-    ToolCallPart,
-    ToolReturn,
-    ToolReturnPart,
-    UserPromptPart,
-)
+from ..exceptions import ApprovalRequired, CallDeferred, CallPaused, ToolFailed, ToolRetryError
+from ..history import Pending, last_exchange, read_pending, requests_of
+from ..messages import ModelRequestPart, ToolCallPart, ToolReturnPart
 from ..tool_manager import ValidatedToolCall
-from .nodes import End, FinalResult, ModelRequestNode, NodeResult
+from .outcomes import ACCEPTED, NOT_NEEDED, Outcomes
 
 if TYPE_CHECKING:
     from .run import Run
 
-ACCEPTED = 'Final result processed.'
-NOT_NEEDED = 'Not used: the run already has its final result.'
-TOO_EARLY = 'Not used: other calls of the same turn did not succeed. See their results, and then answer again.'
-NOT_APPROVED = 'The call was not approved: the user sent a new message instead.'
-NOT_COMPLETED = 'The call was not completed: the user sent a new message instead.'
+_WAITS_FOR: dict[str | None, Any] = {'unapproved': 'approval', 'external': 'call'}
 
 
 class ToolCalls:
     """The calls that a response left open."""
 
     def __init__(self, run: Run, calls: list[ToolCallPart], resumed: bool = False) -> None:
-        self._run, self.calls, self._resumed = run, calls, resumed
-        self._results: dict[str, Result] = {}
-        self._extras: dict[str, Any] = {}
-        self._pending = read_pending(run.messages) if resumed else {}
-        self._announced: set[str] = set()
-        self._outputs: list[ToolCallPart] = []
+        self._run = run
+        self._answers = run.ctx.deferred_tool_results if resumed else None
+        self.outcomes = Outcomes(run, calls, read_pending(run.messages) if resumed else {})
+        self._pending = self.outcomes.pending
         self._final: FinalResult[Any] | None = None
-        self._prompt: Sequence[ModelRequestPart] = ()
+        self._superseded = False
+        self._manager = run.manager
+        if run.offered is not None:  # a tool that was kept from the model cannot be called by it
+            tools = {name: tool for name, tool in (run.manager.tools or {}).items() if name in run.offered}
+            self._manager = evolve(run.manager, tools=tools)
+        for call in calls if resumed else ():
+            if (reason := self._pending.get(call.tool_call_id)) and reason.args is not None:
+                self._edit(call, reason.args)
 
-    async def handle(self, prompt: Sequence[ModelRequestPart]) -> NodeResult:
-        """Deal with the calls. With a new prompt, only those that were answered run, and the rest are closed."""
-        run, self._prompt = self._run, prompt
+    async def handle(self, prompt: Sequence[ModelRequestPart], superseded: bool) -> NodeResult:
+        """Deal with the calls. Once the user has sent a new message, only those that were answered run."""
+        run, outcomes = self._run, self.outcomes
+        outcomes.prompt, self._superseded = prompt, superseded
         run.manager.parent.emit = run.events.emit if run.events.wanted_from_delegates else None
-        functions = self.calls
-        if run.output.schema.tools and not prompt:
-            self._outputs = [call for call in self.calls if self._kind(call) == 'output']
-            functions = [call for call in self.calls if self._kind(call) != 'output']
+        outputs = outcomes.outputs
+        if run.output.schema.tools and not superseded:
+            outputs += [id for id, call in outcomes.calls.items() if self._kind(call) == 'output']
+        functions = [id for id in outcomes.calls if id not in outputs] if outputs else list(outcomes.calls)
         if run.plan.end_strategy == 'early':
             await self._take_output()
-        if not self._final and functions:
-            await self._run_functions(functions, run.ctx.deferred_tool_results if self._resumed else None)
-            while self._pending and not prompt and (answers := await self._ask_handlers()):
-                await self._run_functions([call for call in functions if call.tool_call_id in self._pending], answers)
-        if (
-            self._outputs
-            and not self._pending
-            and not any(r.part_kind == 'retry-prompt' for r in self._results.values())
-        ):
+        if functions and not self._final:
+            await self._settle(functions)
+        if outputs and self._pending.keys().isdisjoint(functions) and not outcomes.has_retry:
             await self._take_output()
-        if len(self._results) < len(self.calls):
-            self._close_the_rest()
+        if len(outcomes.results) < len(outcomes.calls):
+            outcomes.close_the_rest(finished=self._final is not None, superseded=superseded)
 
         run.calls = None
-        if self._pending:
-            self._record()
-            return End(FinalResult(requests_of(self.calls, self._pending)))
-        if self._final:
-            self._record()
-            return End(self._final)
-        run.unsent = self._request()
+        if self._pending or self._final:
+            outcomes.record()
+            return End(self._final or FinalResult(self._requests()))
+        run.unsent = outcomes.request()
         return ModelRequestNode(run.unsent)
 
-    def abandon(self) -> None:
-        """The run has failed. Keep the finished results and the reasons to wait, and mark the rest interrupted."""
-        for call in self.calls:
-            if call.tool_call_id not in self._results and call.tool_call_id not in self._pending:
-                self._results[call.tool_call_id] = interrupted(call)
-        self._record()
-
     def _kind(self, call: ToolCallPart) -> str | None:
-        definition = self._run.manager.get_tool_def(call.tool_name)
+        definition = self._manager.get_tool_def(call.tool_name)
         return definition and definition.kind
 
-    async def _ask_handlers(self) -> DeferredToolResults | None:
-        requests = requests_of(self.calls, self._pending)
-        answers = await self._run.manager.resolve_deferred_tool_calls(requests)
-        return answers if answers and requests.remaining(answers) != requests else None
+    def _requests(self) -> DeferredToolRequests:
+        return requests_of(self.outcomes.calls.values(), self._pending)
 
-    async def _run_functions(self, calls: list[ToolCallPart], answers: DeferredToolResults | None) -> None:
-        manager, ready = self._run.manager, list[ValidatedToolCall[Any]]()
-        for call in calls:
-            if answers and (validated := await self._answered(call, answers)):
+    async def _take_output(self) -> None:
+        for id in self.outcomes.outputs:
+            if id not in self.outcomes.results and (not self._final or self._run.plan.end_strategy == 'exhaustive'):
+                await self._settle([id])
+                if id in self._pending:
+                    break
+
+    async def _settle(self, ids: list[str]) -> None:
+        """Run the calls, and go on while capabilities answer what they wait for."""
+        await self._advance(ids, self._answers)
+        asked = None
+        while self._pending and not self._superseded and (requests := self._requests()) != asked:
+            asked = requests
+            if answers := await self._manager.resolve_deferred_tool_calls(requests):
+                await self._advance(list(self._pending), answers)
+
+    async def _advance(self, ids: list[str], answers: DeferredToolResults | None) -> None:
+        manager, outcomes, ready = self._manager, self.outcomes, list[ValidatedToolCall[Any]]()
+        for id in ids:
+            if answers and (validated := await self._answered(outcomes.calls[id], answers)):
                 ready.append(validated)
-            elif not (self._prompt or call.tool_call_id in self._pending or call.tool_call_id in self._results):
-                ready.append(await manager.validate_tool_call(call))
+            elif not (self._superseded or id in self._pending or id in outcomes.results):
+                ready.append(validated := await manager.validate_tool_call(outcomes.calls[id]))
+                if validated.args_valid and (kind := _WAITS_FOR.get(self._kind(validated.call))):
+                    self._pending[id] = Pending(kind)  # so that it stays pending if a call before it fails
         if self._run.events.wanted:
-            await self._announce(ready)
-        if len(ready) > 1:
-            self._run.meter.check_calls(sum(one.args_valid and not one.deferral for one in ready))
+            await outcomes.announce(ready)
+        self._run.meter.check_calls(sum(self._will_count(validated) for validated in ready))
         mode = manager.get_parallel_execution_mode()
         if len(ready) > 1 and mode != 'sequential' and not any(manager.is_sequential(one.call) for one in ready):
             await self._in_parallel(ready, ordered=mode == 'parallel_ordered_events')
@@ -119,13 +109,18 @@ class ToolCalls:
             await self._execute(validated, report=True)
             await deliver_cancellation()
 
+    def _will_count(self, validated: ValidatedToolCall[Any]) -> bool:
+        kind = validated.tool and validated.tool.tool_def.kind
+        runs = kind == 'function' or (kind == 'unapproved' and validated.ctx.tool_call_approved)
+        return runs and validated.args_valid and not validated.deferral
+
     async def _in_parallel(self, ready: list[ValidatedToolCall[Any]], ordered: bool) -> None:
         tasks = [asyncio.ensure_future(self._execute(validated, report=not ordered)) for validated in ready]
 
         async def report_in_order() -> None:
             for task, validated in zip(tasks, ready, strict=True):
                 await asyncio.wait([task])
-                self._report(validated.call)
+                self.outcomes.report(validated.call)
 
         everything = [*tasks, asyncio.ensure_future(report_in_order())] if ordered else tasks
         try:
@@ -139,30 +134,31 @@ class ToolCalls:
 
     async def _answered(self, call: ToolCallPart, answers: DeferredToolResults) -> ValidatedToolCall[Any] | None:
         """Apply the answer to a call, if it has one of the right kind. Gives the call if it is now to run."""
-        id, manager = call.tool_call_id, self._run.manager
+        id, manager = call.tool_call_id, self._manager
         reason = self._pending.get(id)
         if reason and reason.inner:
             if reason.inner.remaining(inner := answers.under(f'{id}/')) == reason.inner:
                 return None
-            call = evolve(call, args=reason.args or call.args)
             resumption = Resumption(reason.state, inner)
             return await manager.validate_tool_call(
                 call, approved=reason.approved, metadata=reason.metadata, resumption=resumption
             )
         # A history from elsewhere does not say what a call waits for, so its tool has to.
-        kind = reason.kind if reason else {'unapproved': 'approval', 'external': 'call'}.get(self._kind(call) or '')
+        kind = reason.kind if reason else _WAITS_FOR.get(self._kind(call))
         if kind != 'call' and (decision := answers.decision(id)):
             if isinstance(decision, ToolDenied):
-                return self._finish(call, ToolReturnPart(call.tool_name, decision.message, id, outcome='denied'))
+                return self.outcomes.finish(call, ToolReturnPart(call.tool_name, decision.message, outcome='denied'))
             if decision.override_args is not None:
-                call = self._with_arguments(call, decision.override_args)
+                call = self._edit(call, decision.override_args)
             return await manager.validate_tool_call(call, approved=True, metadata=answers.metadata.get(id))
         if kind != 'approval' and id in answers.calls:
-            self._finish(call, self._part(call, answers.calls[id]))
+            self.outcomes.finish(call, answers.calls[id])
         return None
 
-    def _with_arguments(self, call: ToolCallPart, args: Json) -> ToolCallPart:
-        """Show the edited arguments in this run's history, or the model would believe that its own were used."""
+    def _edit(self, call: ToolCallPart, args: Json) -> ToolCallPart:
+        """Show edited arguments in this run's history too, or the model would believe that its own were used."""
+        if args == call.args_as_dict():
+            return call
         messages, edited = self._run.messages, evolve(call, args=args)
         index = len(messages) - len(last_exchange(messages))
         parts = [edited if part is call else part for part in messages[index].parts]
@@ -170,101 +166,30 @@ class ToolCalls:
             cast(Any, messages[index]).parts = parts
         else:
             messages[index] = evolve(messages[index], parts=parts)
+        self.outcomes.calls[call.tool_call_id] = edited
         return edited
 
     async def _execute(self, validated: ValidatedToolCall[Any], report: bool) -> None:
-        call, ctx = validated.call, validated.ctx
+        call, ctx, outcomes = validated.call, validated.ctx, self.outcomes
         id = call.tool_call_id
-        self._pending.pop(id, None)
+        earlier = self._pending.pop(id, None)
+        outcomes.started.add(id)
         try:
-            value = await self._run.manager.execute_tool_call(validated)
+            value = await self._manager.execute_tool_call(validated)
         except ToolRetryError as error:
-            self._finish(call, error.tool_retry, report)
+            outcomes.finish(call, error.tool_retry, report)
         except ToolFailed as failure:
-            self._finish(call, self._part(call, failure), report)
-        except (ApprovalRequired, CallDeferred) as wait:
-            self._pending[id] = Pending('approval' if isinstance(wait, ApprovalRequired) else 'call', wait.metadata)
-        except CallPaused as wait:
-            approved, args = ctx.tool_call_approved, call.args_as_dict() if ctx.tool_call_approved else None
-            self._pending[id] = Pending('inner', ctx.tool_call_metadata, wait.requests, wait.state, approved, args)
+            outcomes.finish(call, failure, report)
+        except (ApprovalRequired, CallDeferred, CallPaused) as wait:
+            args = call.args_as_dict() if ctx.tool_call_approved else earlier and earlier.args
+            if isinstance(wait, CallPaused):
+                reason = Pending('inner', ctx.tool_call_metadata, wait.requests, wait.state, ctx.tool_call_approved)
+            else:
+                reason = Pending('approval' if isinstance(wait, ApprovalRequired) else 'call', wait.metadata)
+            self._pending[id] = evolve(reason, args=args)
         else:
-            if call in self._outputs:
-                self._finish(call, self._part(call, NOT_NEEDED if self._final else ACCEPTED), report)
+            if id in outcomes.outputs:
+                outcomes.finish(call, NOT_NEEDED if self._final else ACCEPTED, report)
                 self._final = self._final or FinalResult(value, call.tool_name, id)
             else:
-                self._finish(call, self._part(call, value), report)
-
-    async def _take_output(self) -> None:
-        for call in self._outputs:
-            if call.tool_call_id in self._results or (self._final and self._run.plan.end_strategy != 'exhaustive'):
-                continue
-            await self._run_functions([call], self._run.ctx.deferred_tool_results if self._resumed else None)
-
-    def _close_the_rest(self) -> None:
-        for call in self.calls:
-            id = call.tool_call_id
-            if id in self._results or (id in self._pending and not (self._prompt or self._final)):
-                continue
-            if self._final:
-                part = ToolReturnPart(call.tool_name, NOT_NEEDED, id)
-            elif not self._prompt:
-                part = ToolReturnPart(call.tool_name, TOO_EARLY, id, outcome='failed')
-            elif (id in self._pending and self._pending[id].kind != 'call') or self._kind(call) == 'unapproved':
-                part = ToolReturnPart(call.tool_name, NOT_APPROVED, id, outcome='denied')
-            elif id in self._pending:
-                part = ToolReturnPart(call.tool_name, NOT_COMPLETED, id, outcome='failed')
-            else:
-                part = interrupted(call)
-            self._finish(call, part)
-
-    def _part(self, call: ToolCallPart, value: Any) -> Result:
-        """The part for what a tool returned, or for an outside result."""
-        name, id, metadata = call.tool_name, call.tool_call_id, None
-        if type(value) is not str:
-            if isinstance(value, ModelRetry):
-                return RetryPromptPart.from_error(value, tool_name=name, tool_call_id=id)
-            if isinstance(value, ToolFailed):
-                return ToolReturnPart(name, value.message, id, outcome='failed')
-            if isinstance(value, (RetryPromptPart, ToolReturnPart)):
-                return evolve(value, tool_name=name, tool_call_id=id)
-            if isinstance(value, ToolReturn):
-                self._extras[id], metadata, value = value.content, value.metadata, cast(Any, value).return_value
-            value = snapshot(value)  # the history must not change when the tool's data does
-        return ToolReturnPart(name, value, id, metadata=metadata)
-
-    def _finish(self, call: ToolCallPart, part: Result, report: bool = True) -> None:
-        self._pending.pop(call.tool_call_id, None)
-        self._results[call.tool_call_id] = part
-        if report and self._run.events.wanted:
-            self._report(call)
-
-    async def _announce(self, ready: list[ValidatedToolCall[Any]]) -> None:
-        for validated in ready:
-            self._emit_call(validated.call, validated.args_valid)
-        await self._run.events.flush()
-
-    def _emit_call(self, call: ToolCallPart, valid: bool | None) -> None:
-        if call.tool_call_id not in self._announced:
-            self._announced.add(call.tool_call_id)
-            event = OutputToolCallEvent if call in self._outputs else FunctionToolCallEvent
-            self._run.events.emit([event(call, args_valid=valid)])
-
-    def _report(self, call: ToolCallPart) -> None:
-        if part := self._results.get(call.tool_call_id):
-            self._emit_call(call, None)
-            event = OutputToolResultEvent if call in self._outputs else FunctionToolResultEvent
-            self._run.events.emit([event(part, content=self._extras.get(call.tool_call_id))])
-
-    def _request(self) -> ModelRequest:
-        ids = [call.tool_call_id for call in self.calls if call.tool_call_id in self._results]
-        extras = [UserPromptPart(self._extras[id]) for id in ids if self._extras.get(id)] if self._extras else ()
-        return ModelRequest([*(self._results[id] for id in ids), *extras, *self._prompt])
-
-    def _record(self) -> None:
-        """End the history here. The reasons to wait go on its last message, which must be this run's own."""
-        run, request = self._run, self._request()
-        if request.parts or not run.new_messages:
-            run.record(request)
-        if self._pending:
-            write_pending(run.new_messages[-1], self._pending)
-            run.messages[-1].metadata = run.new_messages[-1].metadata
+                outcomes.finish(call, value, report)

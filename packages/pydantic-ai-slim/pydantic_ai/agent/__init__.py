@@ -3,16 +3,20 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from .._loop.nodes import CallToolsNode, ModelRequestNode, UserPromptNode
 from .._loop.plan import EndStrategy, EventStreamHandler
 from .._loop.run import captured
+from .._nodes import CallToolsNode, ModelRequestNode, UserPromptNode
 from .._utils import setting
 from ..messages import ModelMessage
 from ..run import AgentRun, AgentRunResult
 from ._agent import Agent
 from ._options import AgentOptions, AgentRetries, RunOptions
 
+AbstractAgent = Agent
+"""Another name for `Agent`, for annotations."""
+
 __all__ = [
+    'AbstractAgent',
     'Agent',
     'AgentOptions',
     'AgentRetries',

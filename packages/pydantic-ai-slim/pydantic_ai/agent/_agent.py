@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, overload
 from typing_extensions import Self, Unpack
 
 from .._instructions import Instructions, PromptFunc, writer
+from .._keywords import check_keywords
 from .._loop.plan import EndStrategy, Plan, SystemPrompt
 from .._loop.run import Run
+from .._meter import default_limits
 from .._output import OutputSchema
 from .._output_runner import OutputStep
 from .._run_context import AgentDepsT, RunContext
@@ -31,7 +33,7 @@ from ..toolsets import AbstractToolset, AgentToolset, CombinedToolset, DynamicTo
 from ..toolsets.dynamic import as_toolset
 from ..toolsets.function import ToolDecorators
 from ._front_ends import FrontEnds
-from ._options import AgentOptions, AgentRetries, Overrides, RunOptions, as_retries, check_keywords
+from ._options import AgentOptions, AgentRetries, Overrides, RunOptions, as_retries
 from ._run_methods import Prompt, RunMethods
 
 if TYPE_CHECKING:
@@ -99,7 +101,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         self.event_stream_handler = options.get('event_stream_handler')
         self._options = options
         self._name, self._name_sought = options.get('name'), False
-        self._output_type = result_type if output_type is str else output_type
+        self._output_type: Any = result_type if output_type is str else output_type
         self._output = OutputSchema(self._output_type)
         self._validators: list[OutputStep] = []
         self._instructions = Instructions(options.get('instructions'))
@@ -128,7 +130,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
     @property
     def output_type(self) -> OutputSpec[OutputDataT]:
         """What its runs end with."""
-        return self._output_type
+        return cast(Any, self._output_type)
 
     @property
     def toolsets(self) -> Sequence[AbstractToolset[AgentDepsT]]:
@@ -244,12 +246,15 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
     def __repr__(self) -> str:
         return f'{type(self).__name__}(model={self.model!r}, name={self.name!r})'
 
-    def _new_run(self, prompt: Prompt, output_type: Any, options: RunOptions[AgentDepsT]) -> Run:
-        check_keywords(options, RunOptions)
+    def _infer_name(self, options: RunOptions[AgentDepsT], depth: int) -> None:
         if self._name is None and not self._name_sought and options.get('infer_name', True):
-            self._name_sought, caller = True, sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+            self._name_sought, caller = True, sys._getframe(depth + 1)  # pyright: ignore[reportPrivateUsage]
             variables = {**caller.f_globals, **caller.f_locals}
             self._name = next((name for name, value in variables.items() if value is self), None)
+
+    def _new_run(self, prompt: Prompt, output_type: Any, options: RunOptions[AgentDepsT]) -> Run:
+        check_keywords(options, RunOptions)
+        self._infer_name(options, depth=2)
         overrides = self._overridden()
 
         def layers(key: str, own: Any) -> tuple[Any, Any]:
@@ -267,7 +272,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
             deps=overrides.get('deps', options.get('deps')),
             model=self._choose_model(overrides.get('model') or options.get('model')),
             usage=cast(Any, None),  # the run opens its own account
-            usage_limits=options.get('usage_limits'),
+            usage_limits=options.get('usage_limits') or default_limits(),
             agent=self,
             prompt=prompt,
             messages=load_history(options.get('message_history') or ()),

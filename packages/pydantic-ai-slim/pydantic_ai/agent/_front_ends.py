@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from typing_extensions import Self
 
-from .._threads import run_sync
+from .._sync import run_sync
 from .._utils import needs_extra
 
 if TYPE_CHECKING:

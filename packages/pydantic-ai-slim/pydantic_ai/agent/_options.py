@@ -107,18 +107,6 @@ class Overrides(_Shared[AgentDepsT], total=False):
     tools: Sequence[Tool[AgentDepsT] | ToolFuncEither[AgentDepsT, ...]]
 
 
-def check_keywords(given: Mapping[str, Any], declared: Any) -> None:
-    """Refuse a keyword that the TypedDict lacks, as Python would for an ordinary signature."""
-    if not declared.__optional_keys__.issuperset(given):
-        from difflib import get_close_matches
-
-        name = min(given.keys() - declared.__optional_keys__)
-        nearest = get_close_matches(name, declared.__optional_keys__, n=1)
-        raise TypeError(
-            f'Unexpected keyword argument {name!r}.' + (f' Did you mean {nearest[0]!r}?' if nearest else '')
-        )
-
-
 def as_retries(retries: int | AgentRetries | None) -> AgentRetries:
     """One number stands for both budgets."""
     if retries is None:

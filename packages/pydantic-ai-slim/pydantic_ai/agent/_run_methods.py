@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 from typing_extensions import TypeIs, Unpack
 
-from .._loop.nodes import AgentNode, CallToolsNode, End, ModelRequestNode, UserPromptNode
 from .._loop.run import Run
+from .._nodes import AgentNode, CallToolsNode, End, ModelRequestNode, UserPromptNode
 from .._run_context import AgentDepsT
-from .._threads import run_sync
+from .._sync import run_sync
 from ..messages import UserContent
 from ..output import OutputDataT, OutputSpec
 from ..result import AgentRunResult, StreamedRunResult, StreamedRunResultSync
@@ -25,6 +25,9 @@ Prompt: TypeAlias = str | Sequence[UserContent] | None
 
 class RunMethods(ABC, Generic[AgentDepsT, OutputDataT]):
     """Every method takes a prompt, an `output_type` for this run alone, and the keywords of `RunOptions`."""
+
+    @abstractmethod
+    def _infer_name(self, options: RunOptions[AgentDepsT], depth: int) -> None: ...
 
     @abstractmethod
     def _new_run(self, prompt: Prompt, output_type: Any, options: RunOptions[AgentDepsT]) -> Run: ...
@@ -59,7 +62,8 @@ class RunMethods(ABC, Generic[AgentDepsT, OutputDataT]):
         self, user_prompt: Prompt = None, *, output_type: Any = None, **options: Unpack[RunOptions[AgentDepsT]]
     ) -> AgentRunResult[Any]:
         """`run` for sync code. It works from any thread, in a notebook and inside a sync tool."""
-        return run_sync(self._new_run(user_prompt, output_type, options).execute())
+        self._infer_name(options, depth=1)
+        return run_sync(self.run(user_prompt, output_type=output_type, **options))
 
     @overload
     def run_stream(

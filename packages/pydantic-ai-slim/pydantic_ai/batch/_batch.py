@@ -17,11 +17,11 @@ from typing_extensions import Self, Unpack
 
 from .._delegation import current_frame
 from .._json import Json, dumps, loads
+from .._keywords import check_keywords
 from .._run_context import AgentDepsT
-from .._threads import run_sync, sync_runner
+from .._sync import Runner, run_sync
 from .._utils import resolve, setting
 from ..agent import Agent, RunOptions
-from ..agent._options import check_keywords
 from ..capabilities import AbstractCapability, CombinedCapability
 from ..exceptions import AgentRunError, UserError
 from ..models.recorded._request import describe_content, describe_model, digest
@@ -100,12 +100,13 @@ class Batch(Generic[ItemT, OutputDataT]):
 
     def __iter__(self) -> Iterator[BatchResult[ItemT, OutputDataT]]:
         """The items make progress only while the loop is waiting for a result."""
-        results, run = self._start(), sync_runner()
+        results, run = self._start(), Runner.take()
         try:
             while result := run(_awaited(anext(results, None))):
                 yield result
         finally:
             run(_awaited(results.aclose()))
+            run.release()
 
     async def run(self) -> list[BatchResult[ItemT, OutputDataT]]:
         """All the results, in the order of the items. Unlike iterating, this holds them all in memory."""

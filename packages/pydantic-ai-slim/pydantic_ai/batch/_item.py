@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 from .._deferred import DeferredToolRequests
 from .._delegation import current_frame
 from .._json import Json, dumps, loads
-from .._loop.nodes import AgentNode, ModelRequestNode, NodeResult
+from .._nodes import AgentNode, ModelRequestNode, NodeResult
 from .._run_context import RunContext
 from .._utils import evolve
 from ..agent import Agent

@@ -2,9 +2,20 @@
 
 from typing import TYPE_CHECKING
 
+from .._nodes import AgentNode, NodeResult
 from .._utils import lazy_names
+from ..output import OutputContext
 from ..toolsets import ApprovalRequiredToolset
-from .abstract import AbstractCapability
+from .abstract import (
+    AbstractCapability,
+    RawToolArgs,
+    ValidatedToolArgs,
+    WrapModelRequestHandler,
+    WrapNodeRunHandler,
+    WrapRunHandler,
+    WrapToolExecuteHandler,
+    WrapToolValidateHandler,
+)
 from .combined import CombinedCapability
 
 if TYPE_CHECKING:
@@ -13,12 +24,12 @@ if TYPE_CHECKING:
     from .deferred import HandleDeferredToolCalls
     from .hooks import Hooks
     from .image_generation import ImageGeneration
-    from .instrumentation import Instrumentation
-    from .mcp import MCP
+    from .instrumentation import Instrumentation as Instrumentation
+    from .mcp import MCP as MCP
     from .native_tool import NativeOrLocalTool, NativeTool
     from .prefix_tools import PrefixTools
     from .prepare_tools import PrepareOutputTools, PrepareTools
-    from .process_history import ProcessHistory
+    from .process_history import HistoryProcessor, ProcessHistory
     from .sub_agents import SubAgents
     from .thinking import Thinking
     from .thread_executor import ThreadExecutor, UseThreadExecutor
@@ -27,30 +38,40 @@ if TYPE_CHECKING:
     from .wrapper import WrapperCapability
     from .x_search import XSearch
 
+# `Instrumentation` and `MCP` need extras, so a star does not import them.
 __all__ = [
     'AbstractCapability',
+    'AgentNode',
     'ApprovalRequiredToolset',
     'Capability',
     'CombinedCapability',
     'Compaction',
     'HandleDeferredToolCalls',
+    'HistoryProcessor',
     'Hooks',
     'ImageGeneration',
-    'Instrumentation',
-    'MCP',
     'NativeOrLocalTool',
     'NativeTool',
+    'NodeResult',
+    'OutputContext',
     'PrefixTools',
     'PrepareOutputTools',
     'PrepareTools',
     'ProcessHistory',
+    'RawToolArgs',
     'SubAgents',
     'Thinking',
     'ThreadExecutor',
     'Toolset',
     'UseThreadExecutor',
+    'ValidatedToolArgs',
     'WebFetch',
     'WebSearch',
+    'WrapModelRequestHandler',
+    'WrapNodeRunHandler',
+    'WrapRunHandler',
+    'WrapToolExecuteHandler',
+    'WrapToolValidateHandler',
     'WrapperCapability',
     'XSearch',
 ]
@@ -67,7 +88,7 @@ __getattr__ = lazy_names(
     native_tool='NativeOrLocalTool NativeTool',
     prefix_tools='PrefixTools',
     prepare_tools='PrepareOutputTools PrepareTools',
-    process_history='ProcessHistory',
+    process_history='HistoryProcessor ProcessHistory',
     sub_agents='SubAgents',
     thinking='Thinking',
     thread_executor='ThreadExecutor UseThreadExecutor',

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias
 
 from .._instructions import AgentInstructions
 from .._json import Json
+from .._nodes import AgentNode, NodeResult
 from .._run_context import AgentDepsT, RunContext
 from ..messages import AgentStreamEvent, ModelResponse, ToolCallPart
 from ..models import Model, ModelRequestContext
@@ -19,10 +20,15 @@ from ..toolsets import AbstractToolset, AgentToolset
 from ._stages import HOOKS
 
 if TYPE_CHECKING:
-    from .._loop.nodes import AgentNode, NodeResult
     from ..result import AgentRunResult
 
-RawArgs: TypeAlias = str | Json
+RawToolArgs: TypeAlias = str | Json
+ValidatedToolArgs: TypeAlias = dict[str, Any]
+WrapRunHandler: TypeAlias = Callable[[], Awaitable['AgentRunResult[Any]']]
+WrapNodeRunHandler: TypeAlias = Callable[[AgentNode[Any, Any]], Awaitable[NodeResult]]
+WrapModelRequestHandler: TypeAlias = Callable[[ModelRequestContext], Awaitable[ModelResponse]]
+WrapToolValidateHandler: TypeAlias = Callable[[RawToolArgs], Awaitable[ValidatedToolArgs]]
+WrapToolExecuteHandler: TypeAlias = Callable[[ValidatedToolArgs], Awaitable[Any]]
 AgentModelSettings: TypeAlias = ModelSettings | Callable[[RunContext[AgentDepsT]], ModelSettings | None]
 AgentNativeTool: TypeAlias = (
     AbstractNativeTool
@@ -120,9 +126,7 @@ class AbstractCapability(Generic[AgentDepsT]):
     async def before_run(self, ctx: RunContext[AgentDepsT]) -> None:
         """Called before anything else happens."""
 
-    async def wrap_run(
-        self, ctx: RunContext[AgentDepsT], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
-    ) -> AgentRunResult[Any]:
+    async def wrap_run(self, ctx: RunContext[AgentDepsT], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         """Surround the run."""
         return await handler()
 
@@ -134,21 +138,25 @@ class AbstractCapability(Generic[AgentDepsT]):
         """See or replace the result."""
         return result
 
-    async def before_node_run(self, ctx: RunContext[AgentDepsT], *, node: AgentNode) -> AgentNode:
+    async def before_node_run(self, ctx: RunContext[AgentDepsT], *, node: AgentNode[Any, Any]) -> AgentNode[Any, Any]:
         """See or replace the node that is about to run."""
         return node
 
     async def wrap_node_run(
-        self, ctx: RunContext[AgentDepsT], *, node: AgentNode, handler: Callable[[AgentNode], Awaitable[NodeResult]]
+        self, ctx: RunContext[AgentDepsT], *, node: AgentNode[Any, Any], handler: WrapNodeRunHandler
     ) -> NodeResult:
         """Surround one node."""
         return await handler(node)
 
-    async def on_node_run_error(self, ctx: RunContext[AgentDepsT], *, node: AgentNode, error: Exception) -> NodeResult:
+    async def on_node_run_error(
+        self, ctx: RunContext[AgentDepsT], *, node: AgentNode[Any, Any], error: Exception
+    ) -> NodeResult:
         """Raise, or return the node to go on with."""
         raise error
 
-    async def after_node_run(self, ctx: RunContext[AgentDepsT], *, node: AgentNode, result: NodeResult) -> NodeResult:
+    async def after_node_run(
+        self, ctx: RunContext[AgentDepsT], *, node: AgentNode[Any, Any], result: NodeResult
+    ) -> NodeResult:
         """See or replace the next node."""
         return result
 
@@ -163,7 +171,7 @@ class AbstractCapability(Generic[AgentDepsT]):
         ctx: RunContext[AgentDepsT],
         *,
         request_context: ModelRequestContext,
-        handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
+        handler: WrapModelRequestHandler,
     ) -> ModelResponse:
         """Surround the request, streamed or not. What it changes holds for this request alone."""
         return await handler(request_context)
@@ -181,8 +189,8 @@ class AbstractCapability(Generic[AgentDepsT]):
         return response
 
     async def before_tool_validate(
-        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: RawArgs
-    ) -> RawArgs:
+        self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, tool_def: ToolDefinition, args: RawToolArgs
+    ) -> RawToolArgs:
         """Change the arguments as the model wrote them."""
         return args
 
@@ -192,8 +200,8 @@ class AbstractCapability(Generic[AgentDepsT]):
         *,
         call: ToolCallPart,
         tool_def: ToolDefinition,
-        args: RawArgs,
-        handler: Callable[[RawArgs], Awaitable[Json]],
+        args: RawToolArgs,
+        handler: WrapToolValidateHandler,
     ) -> Json:
         """Surround the validation of arguments."""
         return await handler(args)
@@ -204,7 +212,7 @@ class AbstractCapability(Generic[AgentDepsT]):
         *,
         call: ToolCallPart,
         tool_def: ToolDefinition,
-        args: RawArgs,
+        args: RawToolArgs,
         error: Exception,
     ) -> Json:
         """Raise, or return valid arguments."""
@@ -229,7 +237,7 @@ class AbstractCapability(Generic[AgentDepsT]):
         call: ToolCallPart,
         tool_def: ToolDefinition,
         args: Json,
-        handler: Callable[[Json], Awaitable[Any]],
+        handler: WrapToolExecuteHandler,
     ) -> Any:
         """Surround the call."""
         return await handler(args)

@@ -24,7 +24,8 @@ class _Hook(AbstractCapability[Any]):
     def __init__(self, name: str, function: Callable[..., Any], tools: Collection[str] | None) -> None:
         if tools is not None and 'tool_' not in name.replace('tool_calls', ''):
             raise UserError(f'`tools` narrows the hooks around a tool call, and {name!r} is not one')
-        self._method, self._function, self._tools = _METHODS[name], function, tools
+        self._method, self._function = _METHODS[name], function
+        self._tools = (tools,) if isinstance(tools, str) else tools
         setattr(
             self,
             self._method,

@@ -15,7 +15,7 @@ from ..models import _otel_format as otel
 from ..models.instrumented import InstrumentationSettings, InstrumentedModel
 from ..tools import ToolDefinition
 from ..usage import RequestUsage
-from .abstract import AbstractCapability, RawArgs
+from .abstract import AbstractCapability, RawToolArgs
 
 if TYPE_CHECKING:
     from ..models._otel_operation import Operation
@@ -77,7 +77,7 @@ class Instrumentation(AbstractCapability[Any]):
         return model if traced else InstrumentedModel(model, self.settings, attributes=_identity(ctx))
 
     async def on_tool_validate_error(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: RawArgs, error: Exception
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: RawToolArgs, error: Exception
     ) -> Json:
         with self._tool(ctx, call, tool_def):
             raise error

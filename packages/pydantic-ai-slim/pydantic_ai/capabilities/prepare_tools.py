@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .._run_context import AgentDepsT, RunContext
 from ..tools import ToolDefinition, ToolsPrepareFunc
-from ..toolsets.wrappers import apply_prepare_func
+from ..toolsets.prepared import apply_prepare_func
 from .abstract import AbstractCapability
 
 

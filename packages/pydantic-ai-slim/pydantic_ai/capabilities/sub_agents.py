@@ -63,5 +63,7 @@ class SubAgents(AbstractCapability[AgentDepsT]):
         """Run one agent. Override it to change what a delegate inherits."""
         agent = self.agents[name]
         model = None if agent.model else ctx.model
-        result = await agent.run(task, deps=ctx.deps, model=model, usage=ctx.usage, usage_limits=ctx.usage_limits)
+        result = await agent.run(
+            task, deps=ctx.deps, model=model, usage=ctx.usage, usage_limits=ctx.usage_limits, infer_name=False
+        )
         return result.output

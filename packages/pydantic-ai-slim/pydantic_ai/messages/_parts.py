@@ -99,6 +99,8 @@ class BaseToolReturnPart(BriefRepr):
     def model_response_object(self) -> Json:
         """The result as a JSON object, for providers that take nothing else."""
         key = 'error' if self.outcome == 'failed' else 'return_value'
+        if self.content is None and key != 'error':
+            return {}
         wrapped = as_object(self._json({key: self._data()})) or {}
         return wrapped[key] if key != 'error' and isinstance(wrapped[key], dict) else wrapped
 

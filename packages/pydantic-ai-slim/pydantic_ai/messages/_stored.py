@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias, cast
 from pydantic import AfterValidator, PlainSerializer, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from .._json import Json, dumps, loads, scrub
+from .._json import Json, dumps, loads, scrub, scrub_key
 from ._content import FILE_TYPES, UserContent
 
 _BYTES, _LITERAL = '__bytes__', '__literal__'
@@ -34,7 +34,7 @@ def store(value: Any) -> Any:
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, dict):
-        stored = {scrub(key): store(item) for key, item in cast(Json, value).items()}
+        stored = {scrub_key(key): store(item) for key, item in cast(Json, value).items()}
         return {_LITERAL: stored} if _is_special(stored) else stored
     if isinstance(value, (list, tuple)):
         return [store(item) for item in cast('list[Any]', value)]

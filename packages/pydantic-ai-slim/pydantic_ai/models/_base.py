@@ -68,6 +68,11 @@ class Model(ABC):
         """The provider's name."""
 
     @property
+    def model_id(self) -> str:
+        """The provider and the name, as in `'openai:gpt-5.2'`."""
+        return f'{self.system}:{self.model_name}'
+
+    @property
     def provider(self) -> Provider | None:
         """Its host, if it has one."""
         return None
@@ -99,11 +104,15 @@ class Model(ABC):
         supported = self.supported_native_tools()
         return isinstance(tool, tuple(supported & self.profile.get('supported_native_tools', supported)))
 
+    def customize_request_parameters(self, model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
+        """Override it to change the tools or the output's schema for this model. Return a copy."""
+        return model_request_parameters
+
     def prepare_request(
         self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
     ) -> tuple[ModelSettings | None, ModelRequestParameters]:
         """Merge the settings, settle the output mode and native tools, and refuse what this model cannot do."""
-        parameters, profile = model_request_parameters, self.profile
+        parameters, profile = self.customize_request_parameters(model_request_parameters), self.profile
         if parameters.native_tools:
             parameters = self._choose_native_tools(parameters)
         mode = parameters.output_mode

@@ -73,7 +73,9 @@ class _Inventor:
 
     def _object(self, schema: Json, seed: int, path: tuple[str, ...]) -> Json:
         properties: Json = schema.get('properties', {})
-        result = {name: self.value(properties.get(name), seed, path) for name in schema.get('required', ())}
+        # A constant is written even if it has a default, since it may be what tells a union's members apart.
+        tags = [name for name, field in properties.items() if isinstance(field, dict) and 'const' in field]
+        result = {name: self.value(properties.get(name), seed, path) for name in [*schema.get('required', ()), *tags]}
         others, least = schema.get('additionalProperties'), schema.get('minProperties', 0)
         wanted = max(least, 1 if others and not properties and schema.get('maxProperties') != 0 else 0)
         try:
@@ -111,8 +113,12 @@ def _number(schema: Json, seed: int) -> float:
     above, below = schema.get('exclusiveMinimum'), schema.get('exclusiveMaximum')
     least, most = schema.get('minimum'), schema.get('maximum')
     # The range of multiples of the unit that the bounds allow.
-    first = math.floor(above / unit) + 1 if above is not None else None if least is None else math.ceil(least / unit)
-    last = math.ceil(below / unit) - 1 if below is not None else None if most is None else math.floor(most / unit)
+    first = max(
+        [math.floor(b / unit) + 1 for b in _given(above)] + [math.ceil(b / unit) for b in _given(least)], default=None
+    )
+    last = min(
+        [math.ceil(b / unit) - 1 for b in _given(below)] + [math.floor(b / unit) for b in _given(most)], default=None
+    )
     if first is None:
         count = seed if last is None else min(last, 0) - seed
     elif last is None:
@@ -120,5 +126,9 @@ def _number(schema: Json, seed: int) -> float:
     elif first <= last:
         count = first + seed % (last - first + 1)
     else:
-        return sum(bound for bound in (above, least, below, most) if bound is not None) / 2
+        return (max(_given(above, least)) + min(_given(below, most))) / 2
     return int(count * unit) if whole else float(count * unit)
+
+
+def _given(*bounds: float | None) -> list[float]:
+    return [bound for bound in bounds if bound is not None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -180,12 +181,19 @@ def _add(piece: str | dict[int, Any], out: Assembler) -> None:
 
 
 def _estimate(messages: list[ModelMessage], response: ModelResponse) -> RequestUsage:
-    # By length for the input, since splitting a long history into words at every step would dominate a test.
-    characters = sum(len(_text(part)) for message in messages for part in message.parts)
-    words = sum(len(re.findall(r'\w+', _text(part))) + (part.part_kind == 'tool-call') for part in response.parts)
-    return RequestUsage(input_tokens=50 + characters // 5, output_tokens=words)
+    given = sum(_tokens(part) for message in messages for part in message.parts)
+    return RequestUsage(input_tokens=50 + given, output_tokens=sum(map(_tokens, response.parts)))
 
 
-def _text(part: Any) -> str:
-    content = part.args if part.part_kind == 'tool-call' else getattr(part, 'content', None)
-    return content if type(content) is str else str(content or '')
+def _tokens(part: Any) -> int:
+    if part.part_kind == 'tool-call':
+        return 1 + _words(part.args_as_json_str())
+    content = getattr(part, 'content', None)
+    if type(content) is not str and hasattr(part, 'model_response_str'):
+        content = part.model_response_str()
+    return _words(content if isinstance(content, str) else str(content)) if content else 0
+
+
+@functools.lru_cache(2048)  # the whole history is counted again at every step
+def _words(text: str) -> int:
+    return 1 + len(re.findall(r'[\s",.:]+', text.strip()))

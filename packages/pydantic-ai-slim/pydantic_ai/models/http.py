@@ -15,6 +15,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from .._http.sse import EventReader
 from .._json import Json, as_object, dumps, loads
 from .._run_context import RunContext
+from .._threads import within
 from ..exceptions import (
     ModelAPIError,
     ModelConnectionError,
@@ -38,6 +39,7 @@ T = TypeVar('T')
 
 MAX_RETRY_WAIT = 60
 MAX_ERROR_TEXT = 2000
+WAIT_AFTER_FINISH, WAIT_AFTER_END = 10, 0.2
 _MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError)
 
 attempt_hook = ContextVar[Callable[[], AbstractAsyncContextManager[Any]] | None]('attempt_hook', default=None)
@@ -257,11 +259,15 @@ class HttpModel(Model):
                 first = await anext(batches, list[bytes]())
                 self._decode(decoder, None, first[:1])
                 yield
-                self._decode(decoder, decoder.event, first)
-                yield
-                async for batch in batches:
-                    self._decode(decoder, decoder.event, batch)
+                batch, ended = first, False
+                while not (ended := self._decode(decoder, decoder.event, batch)) and not decoder.out.finished:
                     yield
+                    if (batch := await anext(batches, None)) is None:
+                        break
+                yield
+                while batch is not None:  # usage may follow, and a connection is reused only if it was read to its end
+                    batch = await _trailing(batches, WAIT_AFTER_END if ended else WAIT_AFTER_FINISH)
+                    ended = ended or self._decode(decoder, decoder.event, batch or [])
         decoder.close()
         if not decoder.out.finished:
             raise ModelAPIError(self.model_name, f'The stream from {self.base_url} ended before the reply was complete')
@@ -276,14 +282,15 @@ class HttpModel(Model):
                     raise UnexpectedModelBehavior(f'The stream from {self.base_url} is unusable: {error}') from None
                 if events:
                     yield events
-        yield [event for event in reader.close() if event == b'[DONE]' or as_object(event.decode(errors='replace'))]
+        if last := [e for e in reader.close() if e.startswith(b'[DONE]') or as_object(e.decode(errors='replace'))]:
+            yield last
 
-    def _decode(self, decoder: Decoder, read: Callable[[Json], None] | None, payloads: list[bytes]) -> None:
-        """Raise the errors that the payloads report, and pass the rest to `read`."""
+    def _decode(self, decoder: Decoder, read: Callable[[Json], None] | None, payloads: list[bytes]) -> bool:
+        """Raise the errors that the payloads report, and pass the rest to `read`. True at the end marker."""
         for payload in payloads:
-            if payload == b'[DONE]':
+            if payload.startswith(b'[DONE]'):
                 decoder.out.finished = True
-                continue
+                return True
             try:
                 data = loads(payload)
                 if failure := self.error_in(data):
@@ -296,6 +303,15 @@ class HttpModel(Model):
             except _MALFORMED as error:
                 shown = self._provider.redact(payload.decode(errors='replace'))[:MAX_ERROR_TEXT]
                 raise UnexpectedModelBehavior(f'Invalid reply from {self.base_url} ({error!r})', shown) from error
+        return False
+
+
+async def _trailing(batches: AsyncGenerator[list[bytes]], seconds: float) -> list[bytes] | None:
+    """The next events after a whole reply. A server that now hangs or drops the connection has cost us nothing."""
+    try:
+        return await within(seconds, anext(batches, None), TimeoutError())
+    except Exception:
+        return None
 
 
 def _retry_wait(error: ModelAPIError, number: int) -> float | None:

@@ -7,6 +7,8 @@ from base64 import b64encode
 from typing import Any, ClassVar
 from urllib.parse import parse_qsl, unquote_to_bytes, urlencode, urlsplit
 
+from typing_extensions import Never
+
 from .._http.transport import Response, Timeouts, proxy_for, shared_transport
 from ..exceptions import UserError
 from ..profiles import ModelProfile
@@ -42,7 +44,11 @@ class Provider:
         *,
         http_client: Any = None,
         max_retries: int = 2,
+        **unknown: Never,
     ) -> None:
+        for name in unknown:
+            hint = " It uses no SDK: pass the client's `base_url` and `api_key`." if name.endswith('client') else ''
+            raise TypeError(f'{type(self).__name__} takes no {name!r}.{hint}')
         given_url = base_url or os.environ.get(self.url_variable or '')
         key = api_key or next(filter(None, map(os.environ.get, self.key_variables)), '')
         self._key = key.strip()  # a key read from a file ends in a newline

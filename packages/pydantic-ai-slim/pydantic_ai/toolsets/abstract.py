@@ -14,7 +14,8 @@ from .._validation import ANY_OBJECT, Validator
 from ..tools import ToolDefinition, ToolsPrepareFunc
 
 if TYPE_CHECKING:
-    from .wrappers import ApprovalFunc, FilterFunc
+    from .approval_required import ApprovalFunc
+    from .filtered import FilterFunc
 
 
 @dataclass(kw_only=True)
@@ -83,25 +84,25 @@ class AbstractToolset(ABC, Generic[AgentDepsT]):
 
     def filtered(self, filter_func: FilterFunc[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
         """Only the tools that the function accepts at each step."""
-        from .wrappers import FilteredToolset
+        from .filtered import FilteredToolset
 
         return FilteredToolset(self, filter_func)
 
     def prefixed(self, prefix: str) -> AbstractToolset[AgentDepsT]:
         """The tools under the names `{prefix}_{name}`."""
-        from .wrappers import PrefixedToolset
+        from .prefixed import PrefixedToolset
 
         return PrefixedToolset(self, prefix)
 
     def renamed(self, name_map: dict[str, str]) -> AbstractToolset[AgentDepsT]:
         """The tools under other names, given as `{new: old}`."""
-        from .wrappers import RenamedToolset
+        from .renamed import RenamedToolset
 
         return RenamedToolset(self, name_map)
 
     def prepared(self, prepare_func: ToolsPrepareFunc[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
         """The tools as the function edits or filters their definitions at each step."""
-        from .wrappers import PreparedToolset
+        from .prepared import PreparedToolset
 
         return PreparedToolset(self, prepare_func)
 
@@ -109,7 +110,7 @@ class AbstractToolset(ABC, Generic[AgentDepsT]):
         self, approval_required_func: ApprovalFunc[AgentDepsT] | None = None
     ) -> AbstractToolset[AgentDepsT]:
         """The tools, with approval needed for every call or for those that the function picks."""
-        from .wrappers import ApprovalRequiredToolset
+        from .approval_required import ApprovalRequiredToolset
 
         return ApprovalRequiredToolset(self, approval_required_func)
 

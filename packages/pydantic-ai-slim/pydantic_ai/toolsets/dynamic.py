@@ -11,7 +11,7 @@ from .._run_context import AgentDepsT, RunContext
 from .._utils import evolve, resolve
 from .abstract import AbstractToolset
 from .combined import CombinedToolset
-from .wrappers import WrapperToolset
+from .wrapper import WrapperToolset
 
 ToolsetFunc: TypeAlias = Callable[
     [RunContext[AgentDepsT]], AbstractToolset[AgentDepsT] | Awaitable[AbstractToolset[AgentDepsT] | None] | None

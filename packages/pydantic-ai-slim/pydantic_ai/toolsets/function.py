@@ -10,6 +10,7 @@ from typing_extensions import ParamSpec, Unpack
 
 from .._function_schema import FunctionSchema
 from .._instructions import AgentInstructions, Instructions
+from .._keywords import check_keywords
 from .._run_context import AgentDepsT, RunContext
 from .._utils import evolve
 from ..exceptions import UserError
@@ -109,14 +110,15 @@ class FunctionToolset(AbstractToolset[AgentDepsT], ToolDecorators[AgentDepsT]):
     def add_function(
         self, func: Callable[..., Any], takes_ctx: bool | None = None, **options: Unpack[ToolOptions[AgentDepsT]]
     ) -> Tool[AgentDepsT]:
+        check_keywords(options, ToolOptions)
         given = {name: value for name, value in options.items() if value is not None}
         keywords: dict[str, Any] = {**self._defaults, **given}
         keywords['max_retries'] = keywords.pop('retries', None)
         return self._add(Tool(func, takes_ctx=takes_ctx, **keywords))
 
     def add_tool(self, tool: Tool[AgentDepsT]) -> None:
-        """Add a ready-made tool. The toolset's approval, ordering and time-out apply to it too."""
-        names = 'requires_approval', 'sequential', 'timeout'
+        """Add a ready-made tool. The toolset's defaults that guard calls apply where it has none of its own."""
+        names = 'requires_approval', 'sequential', 'timeout', 'prepare', 'args_validator'
         if stricter := {
             name: value for name in names if (value := self._defaults.get(name)) and not getattr(tool, name)
         }:

@@ -120,6 +120,8 @@ class ChatDecoder(Decoder):
         id = None if id == 'null' else id  # how Mistral spells a missing id
         arguments = function.get('arguments') or ''
         arguments = arguments if isinstance(arguments, str) else dumps(arguments).decode()
+        if not whole and self._is_sent_again(index, id, name, arguments):
+            return
         key = None if whole else self._continued(index, id, name, arguments)
         if key is None:
             self._splitter.close()
@@ -133,6 +135,13 @@ class ChatDecoder(Decoder):
         if extra := call.get('extra_content'):  # where Gemini keeps its signature
             self.out.update(key, provider_name=self.out.head.provider_name, provider_details={'extra_content': extra})
 
+    def _is_sent_again(self, index: Any, id: str | None, name: str, arguments: str) -> bool:
+        """Whether a delta repeats a whole call, as some servers do in their last chunk."""
+        key, known_id = self._by_index.get(index, (None, None))
+        if not (name and id and id == known_id and as_object(arguments)):
+            return False
+        return (self.out.get(key).tool_name, self.out.get(key).args) == (name, arguments)
+
     def _continued(self, index: Any, id: str | None, name: str, arguments: str) -> int | None:
         """The call that a delta continues. Servers reuse, omit and repeat indexes, ids and names."""
         if index not in self._by_index:
@@ -140,8 +149,13 @@ class ChatDecoder(Decoder):
         key, known_id = self._by_index[index]
         if id and known_id and id != known_id:
             return self._by_id.get(id, None if name else key)
-        if name and not id and arguments.lstrip()[:1] in ('{', '') and as_object(self.out.get(key).args) is not None:
-            return None if arguments or name != self.out.get(key).tool_name else key
+        if not name:
+            return key
+        current, known = self.out.get(key), self.out.parameters.tool_defs
+        if name != current.tool_name and current.tool_name in known and name in known:
+            return None
+        if arguments.lstrip()[:1] in ('{', '') and as_object(current.args) is not None:
+            return None if arguments or name != current.tool_name else key
         return key
 
 
