@@ -18,6 +18,11 @@ def no_real_keys(monkeypatch):
             monkeypatch.delenv(name)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker('prices'):
+        pytest.importorskip('genai_prices')
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     return _skip_fails_in_ci((yield))

@@ -11,7 +11,7 @@ writer = Agent(MODEL, instructions='Research the topic, then write two sentences
 
 
 @writer.tool
-async def research(ctx: RunContext[None], topic: str) -> str:
+async def research(ctx: RunContext, topic: str) -> str:
     """Find facts about a topic."""
     print(f'researching {topic!r}')
     return (await researcher.run(f'State a fact about: {topic}', usage=ctx.usage)).output

@@ -455,3 +455,28 @@ async def test_a_new_message_does_not_hide_what_a_delegate_did():
     outer = delegating(lambda: inner.run_sync('go').output, 'Fine.')
     done = await resume(outer, await outer.run('go'), 'Never mind.')
     assert 'pay was not approved; earlier steps took effect' in done.new_messages()[0].parts[0].content
+
+
+async def test_a_paused_delegate_survives_a_deployment_and_a_changing_prompt():
+    class Opaque(str):
+        """Does not come back from JSON as it was."""
+
+        def __eq__(self, other):
+            return self is other
+
+        __hash__ = str.__hash__
+
+    def label(text: str):
+        return Opaque(text)
+
+    labeller, prompts = Agent(scripted(call('final_result', text='x')), output_type=label), iter('12')
+    inner, log = bank(call('notify'), call('pay', amount=1), 'Paid.', output_type=str, name='clerk')
+
+    async def work():
+        return (await labeller.run('go')).output + (await inner.run(next(prompts))).output
+
+    outer = delegating(work, 'Done.')
+    paused = await outer.run('go')
+    inner.tool_plain(name='added_later')(lambda: None)
+    done = await resume(outer, paused, approvals=dict.fromkeys(ids(paused.output.approvals), True))
+    assert (log, parts(done.all_messages(), 'tool-return')[0].content) == (['notified', 1], 'xPaid.')

@@ -187,8 +187,8 @@ async def test_toolsets_stay_open_between_items():
     assert depths == [1, 1, 0]
 
 
+@pytest.mark.prices
 async def test_usage_and_cost_include_delegates_and_failures(server):
-    pytest.importorskip('genai_prices')
     server.play(lambda request: chat(call('ask') if request.body.get('tools') else 'fact')(request))
     agent, delegate = Agent(server.chat_model()), Agent(server.chat_model())
 
@@ -203,8 +203,8 @@ async def test_usage_and_cost_include_delegates_and_failures(server):
     assert str(batch.totals) == '0 done, 2 failed, 60 tokens, $0.0003'
 
 
+@pytest.mark.prices
 async def test_a_batch_inside_a_tool_counts_towards_the_outer_one(server):
-    pytest.importorskip('genai_prices')
     agent = Agent(server.play(chat(call('many')), chat('ok')).chat_model())
 
     @agent.tool_plain

@@ -2,6 +2,7 @@ import json
 import os
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 
@@ -11,6 +12,7 @@ from pydantic_ai import (
     Agent,
     AgentRunResult,
     AgentSpec,
+    FunctionToolset,
     ModelResponse,
     ModelRetry,
     RunContext,
@@ -20,11 +22,13 @@ from pydantic_ai import (
     Tool,
     UsageLimitExceeded,
     UserError,
+    capture_run_messages,
 )
 from pydantic_ai.capabilities import (
     AbstractCapability,
     Capability,
     Hooks,
+    PrefixTools,
     PrepareOutputTools,
     PrepareTools,
     ThreadExecutor,
@@ -273,7 +277,7 @@ async def test_spec_files(tmp_path, encoding, suffix):
         ('model_settings: {temprature: 1}', "unknown setting 'temprature'"),
         ('model_settings: {max_tokens: lots}', 'max_tokens'),
         ('name: a\nname: b', "'name' is given twice"),
-        ('- a', 'valid dictionary'),
+        ('- a', 'keys and values'),
         ('name: [', 'line 1'),
         ('capabilities: [os.system]', r"capabilities\[0\]: unknown capability 'os.system'"),
         ('capabilities: [Greting]', "Did you mean 'Greeting'"),
@@ -330,3 +334,34 @@ async def test_a_sync_delegate_does_not_queue_behind_its_caller():
     with ThreadPoolExecutor(1) as one, Agent.using_thread_executor(one):
         result = await Agent(TestModel(), tools=[Tool(lambda: inner.run_sync('go').output, name='ask')]).run('go')
     assert result.usage.tool_calls == 2
+
+
+@pytest.mark.parametrize('crash', [False, True])
+async def test_a_hook_that_calls_super_changes_nothing(crash):
+    def passing_on(name):
+        return lambda self, *args, **kwargs: getattr(AbstractCapability, name)(self, *args, **kwargs)
+
+    prefixes = 'before_', 'wrap_', 'on_', 'after_', 'prepare_', 'handle_'
+    hooks = {name: passing_on(name) for name in dir(AbstractCapability) if name.startswith(prefixes)}
+
+    async def history(capabilities):
+        model = scripted(
+            [call('double', 'a', n='x'), call('double', 'b', n=1)],
+            call('final_result', 'c'),
+            call('final_result', 'd', response=1),
+        )
+        agent = Agent(model, tools=[double], output_type=int, capabilities=capabilities)
+        agent.output_validator(lambda n: 1 // (not crash))
+        with capture_run_messages() as messages, pytest.raises(ZeroDivisionError) if crash else nullcontext():
+            await agent.run('go')
+        return [str(getattr(part, 'content', part)) for message in messages for part in message.parts]
+
+    assert await history([type('Everything', (AbstractCapability,), hooks)()]) == await history([])
+
+
+async def test_a_toolset_as_a_capability_and_preparing_to_none():
+    capability = PrefixTools.from_spec(prefix='a', capability={'type': 'Toolset', 'toolset': FunctionToolset([double])})
+    assert (await Agent(TestModel(), capabilities=[capability]).run('go')).output == '{"a_double":0}'
+    with pytest.warns(DeprecationWarning, match='None'):
+        result = await Agent(TestModel(), capabilities=[capability, PrepareTools(lambda ctx, tools: None)]).run('go')
+    assert result.usage.tool_calls == 0

@@ -11,7 +11,6 @@ from pydantic_ai.usage import RequestUsage
 from tests.slim.openai_support import ask, model_on, responses
 
 MILLION = 1_000_000
-with_prices = pytest.mark.skipif(sys.version_info < (3, 11), reason='genai-prices needs Python 3.11')
 
 
 def response(provider, model, url=None):
@@ -19,14 +18,14 @@ def response(provider, model, url=None):
     return ModelResponse([], usage=usage, model_name=model, provider_name=provider, provider_url=url)
 
 
-@with_prices
+@pytest.mark.prices
 async def test_cached_tokens_cost_less(server):
     usage = {'input_tokens': 2 * MILLION, 'input_tokens_details': {'cached_tokens': MILLION}, 'output_tokens': MILLION}
     cost = (await ask(model_on(server.play(responses('Hi', usage=usage)), 'openai-responses:gpt-4o'))).cost()
     assert (cost.input_price, cost.output_price, cost.total_price) == (Decimal('3.75'), 10, Decimal('13.75'))
 
 
-@with_prices
+@pytest.mark.prices
 @pytest.mark.parametrize(
     ('provider', 'model', 'priced_by'),
     [
@@ -45,12 +44,12 @@ def test_our_provider_names_are_known(provider, model, priced_by):
     assert (cost.provider.id, cost.total_price > 0) == (priced_by, True)
 
 
-@with_prices
+@pytest.mark.prices
 def test_the_address_outranks_the_name():
     assert response('openai', 'deepseek-chat', 'https://api.deepseek.com').cost().provider.id == 'deepseek'
 
 
-@with_prices
+@pytest.mark.prices
 @pytest.mark.parametrize(('provider', 'model'), [('openai', 'mine'), ('ollama', 'mistral-large'), (None, None)])
 def test_an_unknown_price_is_an_error_and_not_zero(provider, model):
     with pytest.raises(LookupError):

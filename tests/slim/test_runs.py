@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import pytest
 
@@ -337,3 +338,26 @@ async def test_a_model_can_customize_its_requests():
 
     assert (await Agent(model := Toolless(), tools=[add]).run('go')).output == 'success (no tool calls)'
     assert model.model_id == 'test:test'
+
+
+def test_usage_adds_up():
+    first = RunUsage(requests=1, input_tokens=10, cache_read_tokens=5, details={'a': 1}, cost=Decimal(1))
+    total = first + first
+    assert total == RunUsage(requests=2, input_tokens=20, cache_read_tokens=10, details={'a': 2}, cost=Decimal(2))
+    assert (first.details, total.cache_hit_ratio, total.has_values(), RunUsage().has_values()) == (
+        {'a': 1},
+        0.5,
+        True,
+        False,
+    )
+
+
+@pytest.mark.prices
+async def test_a_cost_limit(server):
+    server.play(chat(call('add', a=1, b=2)))
+    limits = UsageLimits(cost_limit=Decimal('0.0002'))
+    with pytest.raises(UsageLimitExceeded, match='cost_limit') as caught:
+        await Agent(server.chat_model('gpt-4o'), tools=[add]).run('go', usage_limits=limits)
+    assert (caught.value.usage.requests, caught.value.usage.cost) == (3, Decimal('0.000225'))
+    with pytest.raises(UserError, match='price of unheard-of is unknown'):
+        await Agent(server.chat_model('unheard-of')).run('go', usage_limits=limits)

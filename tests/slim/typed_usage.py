@@ -16,6 +16,7 @@ from pydantic_ai import (
     Tool,
     ToolOutput,
 )
+from pydantic_ai.batch import RateLimit
 
 
 @dataclass
@@ -35,12 +36,12 @@ async def lookup(name: str) -> City:
     return City(name=name)
 
 
-assert_type(Agent('test'), Agent[None, str])
+assert_type(Agent('test'), Agent[object, str])
 assert_type(Agent('test', output_type=list[int]).run_sync('').output, list[int])
 assert_type(Agent('test', output_type=ToolOutput(City)).run_sync('').output, City)
 assert_type(Agent('test', output_type=NativeOutput(City)).run_sync('').output, City)
 assert_type(Agent('test', output_type=TextOutput(words)).run_sync('').output, list[str])
-either = Agent[None, str | DeferredToolRequests]('test', output_type=[str, DeferredToolRequests])
+either = Agent[object, str | DeferredToolRequests]('test', output_type=[str, DeferredToolRequests])
 
 agent = Agent('test', deps_type=Deps, output_type=City)
 assert_type(agent, Agent[Deps, City])
@@ -68,6 +69,12 @@ def check(city: City) -> City:
 
 assert_type(add(1, 2), int)
 Agent('test', deps_type=Deps, tools=[greet, add, Tool(greet)], toolsets=[FunctionToolset[Deps]([greet])])
+
+
+plain = FunctionToolset([add])
+assert_type(
+    Agent('test', deps_type=Deps, toolsets=[plain], capabilities=[RateLimit(requests_per_minute=1)]), Agent[Deps, str]
+)
 
 
 def wrong_deps(ctx: RunContext[int]) -> str:

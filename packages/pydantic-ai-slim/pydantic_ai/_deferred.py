@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -78,8 +79,8 @@ class DeferredToolRequests:
     def build_results(
         self,
         *,
-        approvals: dict[str, bool | ToolApproved | ToolDenied] | None = None,
-        calls: dict[str, Any] | None = None,
+        approvals: Mapping[str, bool | ToolApproved | ToolDenied] | None = None,
+        calls: Mapping[str, Any] | None = None,
         metadata: dict[str, Json] | None = None,
         approve_all: bool = False,
     ) -> DeferredToolResults:

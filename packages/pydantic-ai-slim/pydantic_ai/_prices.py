@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 from ._utils import needs_extra
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 def price(response: ModelResponse) -> PriceCalculation:
     """What a response cost. Raises `LookupError` for a model that the table lacks."""
+    if sys.version_info < (3, 11):
+        raise ImportError('Working out costs needs Python 3.11 or later, as genai-prices does')
     with needs_extra('prices', 'Working out costs'):
         from genai_prices import calc_price
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from ._deferred import DeferredToolResults, Resumption
     from .agent import Agent
+    from .capabilities import AbstractCapability
     from .messages import ModelMessage, UserContent
     from .models import Model
     from .settings import ModelSettings
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     from .tools import ToolDefinition
     from .usage import RunUsage, UsageLimits
 
-AgentDepsT = TypeVar('AgentDepsT', default=None, contravariant=True)
-DepsT_co = TypeVar('DepsT_co', default=None, covariant=True)
+AgentDepsT = TypeVar('AgentDepsT', default=object, contravariant=True)
+DepsT_co = TypeVar('DepsT_co', default=object, covariant=True)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -43,6 +44,8 @@ class RunContext(BriefRepr, Generic[DepsT_co]):
     validation_context: Any = field(default=None, repr=False)
     deferred_tool_results: DeferredToolResults | None = field(default=None, repr=False)
     """The answers that this run was started with."""
+    run_capabilities: Sequence[AbstractCapability[Any]] = field(default=(), repr=False)
+    """The capabilities that were given for this run alone."""
     run_step: int = 0
     """How many responses this run has had."""
     run_id: str | None = None

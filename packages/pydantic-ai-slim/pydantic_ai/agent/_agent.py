@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, overload
 
 from typing_extensions import Self, Unpack
@@ -96,7 +95,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
             raise UserError(f'`end_strategy` must be one of {get_args(EndStrategy)}, not {self.end_strategy!r}')
         self.model = model if model is None or options.get('defer_model_check') else infer_model(model)
         self.description = options.get('description')
-        self.deps_type: type[Any] = options.get('deps_type', NoneType)
+        self.deps_type: type[Any] = options.get('deps_type', object)
         self.model_settings = options.get('model_settings')
         self.event_stream_handler = options.get('event_stream_handler')
         self._options = options
@@ -277,6 +276,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
             prompt=prompt,
             messages=load_history(options.get('message_history') or ()),
             deferred_tool_results=options.get('deferred_tool_results'),
+            run_capabilities=options.get('capabilities') or (),
             run_id=options.get('run_id'),
             conversation_id=options.get('conversation_id'),
         )
@@ -288,7 +288,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
             instructions=instructions,
             system_prompts=self._system_prompts,
             toolsets=toolsets,
-            capabilities=[*self._capabilities, *(options.get('capabilities') or ())],
+            capabilities=[*self._capabilities, *ctx.run_capabilities],
             defaults=_for_all_agents,
             agent_settings=agent_settings,
             run_settings=run_settings,

@@ -25,7 +25,7 @@ CHARACTERS_PER_TOKEN = 4
 LEARNING_RATE = 0.2
 
 
-class RateLimit(AbstractCapability[Any]):
+class RateLimit(AbstractCapability[object]):
     """One quota of a provider. Every run, batch and thread that is given the same object shares it.
 
     It holds for each attempt at a request, and for the agents that tools run. After a 429, all requests pause for

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Instrumentation(AbstractCapability[Any]):
+class Instrumentation(AbstractCapability[object]):
     """Traces a run and the runs that its tools start, by the GenAI semantic conventions.
 
     List it first, so that its spans cover what the other capabilities do.

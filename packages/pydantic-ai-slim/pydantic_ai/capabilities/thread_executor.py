@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class ThreadExecutor(AbstractCapability[Any]):
+class ThreadExecutor(AbstractCapability[object]):
     """Runs sync tools and callbacks on your executor.
 
     A process pool gets the tools that take no `RunContext`, which must be picklable. The rest stay in threads.
