@@ -49,14 +49,14 @@ def model(server):
             {'type': 'file_search', 'vector_store_ids': ['vs_1'], 'max_num_results': 3},
         ),
         (
-            MCPServerTool(id='docs', url='https://a.example', authorization_token='t', allowed_tools=[]),
+            MCPServerTool(id='docs', url='https://a.example', authorization_token='t', allowed_tools=['find']),
             {
                 'type': 'mcp',
                 'server_label': 'docs',
                 'server_url': 'https://a.example',
                 'require_approval': 'never',
                 'authorization': 't',
-                'allowed_tools': [],
+                'allowed_tools': ['find'],
             },
         ),
         (

@@ -20,16 +20,16 @@ MAX_SECONDS = 120
 
 _NAT64 = ipaddress.ip_network('64:ff9b::/96')
 # Cloud metadata services that lie outside the link-local ranges.
-_METADATA = {ipaddress.ip_address(text) for text in ('fd00:ec2::254', '100.100.100.200', '168.63.129.16')}
+_METADATA = ('fd00:ec2::254', 'fd00:ec2::23', 'fd20:ce::254', '100.100.100.200', '168.63.129.16', '192.0.0.192')
 
 
 def is_allowed(text: str, allow_local: bool) -> bool:
     """Whether an IP address may be contacted. Link-local and metadata addresses never may."""
-    address = ipaddress.ip_address(text)
+    address = ipaddress.ip_address(text.partition('%')[0])
     if isinstance(address, ipaddress.IPv6Address):
         tunnelled = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else None
         address = address.ipv4_mapped or address.sixtofour or tunnelled or address
-    if address.is_link_local or address.is_multicast or address in _METADATA:
+    if address.is_link_local or address.is_multicast or str(address) in _METADATA:
         return False
     retired = isinstance(address, ipaddress.IPv6Address) and (address.is_site_local or address.is_reserved)
     return allow_local or (address.is_global and not retired)

@@ -128,7 +128,9 @@ def _as_toolset(local: Any) -> AbstractToolset[Any]:
 def _options_of(tool: AbstractNativeTool) -> list[str]:
     """The names of the options that were set."""
     optional = [field for field in dataclasses.fields(tool) if field.default is not dataclasses.MISSING]
-    return [field.name for field in optional if field.name != 'optional' and getattr(tool, field.name) != field.default]
+    names = [field.name for field in optional if getattr(tool, field.name) != field.default]
+    blocks_nothing = [name for name in names if name.startswith(('blocked_', 'excluded_')) and not getattr(tool, name)]
+    return [name for name in names if name not in ('optional', *blocks_nothing)]
 
 
 def check_local_options(native: AbstractNativeTool | None, *honoured: str) -> None:

@@ -124,6 +124,7 @@ class _XaiDecoder(ResponsesDecoder):
 
     def close(self) -> None:
         """The REST API shows what a search found only by citing it, so that is what `include_output` keeps."""
+        super().close()
         if self._keeps_posts and self._last_search is not None:
             texts = [part.provider_details or {} for part in self.out.response().parts if part.part_kind == 'text']
             urls = [note['url'] for details in texts for note in details.get('annotations', ()) if 'url' in note]

@@ -49,7 +49,7 @@ def openai_model_profile(model_name: str) -> OpenAIModelProfile:
         return {**profile, 'supports_thinking': True, 'openai_chat_max_tokens_field': 'max_tokens'}
     version: tuple[int, ...] = (int(gpt[1]), int(gpt[2] or 0)) if gpt and gpt[1] != '35' else tuple[int, ...]()
     reasons = o_series or (version >= (5, 0) and '-chat' not in name)
-    always_reasons = version < (5, 1) or bool(re.search('pro|codex', name))
+    always_reasons = version < (5, 1) or bool(re.search(r'-pro\b|codex', name))
     if version >= (5, 6):
         profile['openai_cache_point_field'] = 'prompt_cache_breakpoint'
     return {
@@ -69,7 +69,7 @@ def openai_model_profile(model_name: str) -> OpenAIModelProfile:
 
 def _efforts(name: str, version: tuple[int, ...], always_reasons: bool) -> tuple[str, ...]:
     highest = ('high', 'xhigh', 'max')[: 1 + (version >= (5, 2)) + (version >= (5, 6))]
-    if version >= (5, 0) and '-pro' in name:
+    if version >= (5, 0) and re.search(r'-pro\b', name):
         return highest if version == (5, 0) else ('medium', *highest)
     lowest = ('minimal',) if version == (5, 0) and 'codex' not in name else () if always_reasons else ('none',)
     return (*lowest, 'low', 'medium', *highest)

@@ -31,6 +31,8 @@ class AnthropicDecoder(Decoder):
     def __init__(self, out: Assembler) -> None:
         super().__init__(out)
         self._usage: Json = {}
+        self._ended = False
+        self._other_blocks: list[Json] = []
         self._citations: dict[int, list[Json]] = {}
         self._mcp_tools: dict[str, str] = {}
         # Blocks that make a part only once they are whole, with the pieces of their input.
@@ -59,7 +61,10 @@ class AnthropicDecoder(Decoder):
         elif kind == 'message_delta':
             self._message({**data, **data['delta']})
         elif kind == 'message_stop':
-            self.out.finished = True
+            self.out.finished = self._ended = True
+
+    def close(self) -> None:
+        self.out.finished = self._ended  # a gateway may put `[DONE]` after half a stream
 
     def _message(self, message: Json) -> None:
         out, head = self.out, self.out.head
@@ -74,7 +79,8 @@ class AnthropicDecoder(Decoder):
             if dropped := message.get('input_transformations'):
                 out.detail(input_transformations=dropped)
             return
-        out.finished, head.finish_reason = True, FINISH_REASONS.get(reason)
+        out.finished = self._ended = True
+        head.finish_reason = FINISH_REASONS.get(reason)
         extras = ('stop_sequence', 'stop_details', 'context_management', 'input_transformations')
         out.detail(finish_reason=reason, **{key: message[key] for key in extras if message.get(key)})
         if reason in ('pause_turn', 'compaction'):
@@ -84,10 +90,14 @@ class AnthropicDecoder(Decoder):
 
     def _delta(self, index: int, delta: Json) -> None:
         kind = delta['type']
-        if kind == 'text_delta':
+        if index in self._held:
+            block, pieces = self._held[index]
+            if kind == 'input_json_delta':
+                pieces.append(delta['partial_json'])
+            elif kind == 'compaction_delta':
+                block.update(delta, type='compaction')
+        elif kind == 'text_delta':
             self.out.text(index, delta['text'])
-        elif kind == 'input_json_delta' and index in self._held:
-            self._held[index][1].append(delta['partial_json'])
         elif kind == 'input_json_delta':
             self.out.arguments(index, delta['partial_json'])
         elif kind == 'thinking_delta':
@@ -96,17 +106,15 @@ class AnthropicDecoder(Decoder):
             self.out.thinking(index, signature=delta['signature'])
         elif kind == 'citations_delta':
             self._citations.setdefault(index, []).append(delta['citation'])
-        elif kind == 'compaction_delta':
-            self._held[index][0].update(delta, type='compaction')
 
     def _block(self, index: int, block: Json, streamed: bool = False) -> None:
         out, kind, provider = self.out, block['type'], self.out.head.provider_name
         if kind == 'text':
-            out.text(index, block['text'])
+            out.text(index, block.get('text') or '')
             if citations := block.get('citations'):
                 self._citations[index] = citations
         elif kind == 'thinking':
-            out.thinking(index, block.get('thinking', ''), block.get('signature') or None)
+            out.thinking(index, block.get('thinking') or '', block.get('signature') or None)
         elif kind == REDACTED:
             out.thinking(index, signature=block['data'], id=REDACTED)
         elif kind == 'tool_use':
@@ -129,7 +137,8 @@ class AnthropicDecoder(Decoder):
             part.provider_details = {'signature': block['signature']} if block.get('signature') else None
             out.add(part)
         else:
-            out.detail(other_blocks=[*(out.head.provider_details or {}).get('other_blocks', ()), block])
+            self._other_blocks.append(block)
+            out.detail(other_blocks=self._other_blocks)
 
     def _end_block(self, index: int) -> None:
         if held := self._held.pop(index, None):

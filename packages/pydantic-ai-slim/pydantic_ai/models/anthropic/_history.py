@@ -97,8 +97,10 @@ class History:
             if part.part_kind == 'text':
                 self._text(part, blocks)
             elif part.part_kind == 'tool-call':
-                id = self._new_id(part.tool_call_id)
-                blocks.append({'type': 'tool_use', 'id': id, 'name': part.tool_name, 'input': part.args_as_dict()})
+                id, name = self._new_id(part.tool_call_id), part.tool_name
+                if 'claude' in self._model.model_name:  # compatible servers take any name
+                    name = _ILLEGAL_IN_ID.sub('_', name)[:128] or '_'
+                blocks.append({'type': 'tool_use', 'id': id, 'name': name, 'input': part.args_as_dict()})
             elif part.part_kind == 'file':
                 if part.content.media_type in _IMAGE_TYPES:  # only the user's turns may hold images
                     made += [f'You made this image, file {part.content.identifier}:', part.content]

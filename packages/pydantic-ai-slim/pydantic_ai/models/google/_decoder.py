@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Callable
 from typing import Any, cast
 
 from ..._json import Json
@@ -15,6 +16,7 @@ from ...messages import (
     NativeToolReturnPart,
     ToolCallPart,
 )
+from ...native_tools import ImageGenerationTool
 from ...usage import RequestUsage
 from .._assembler import Assembler
 from ..http import Decoder
@@ -44,6 +46,7 @@ _GATHERED = {
     'citationMetadata': 'citation_metadata',
     'logprobsResult': 'logprobs',
 }
+_OF_TEXT = {'text', 'thought', 'thoughtSignature'}
 _BY_MODALITY = {
     'promptTokensDetails': 'prompt',
     'cacheTokensDetails': 'cache',
@@ -55,8 +58,10 @@ _BY_MODALITY = {
 class GoogleDecoder(Decoder):
     """An event of a stream has the shape of a whole reply. A part's key is a running number."""
 
-    def __init__(self, out: Assembler) -> None:
+    def __init__(self, out: Assembler, warn: Callable[[str], None]) -> None:
         super().__init__(out)
+        self._warn = warn
+        self._other_parts: list[Json] = []
         self._key = 0
         self._open: str | None = None  # 'text' or 'thinking', if more of that would continue the newest part
         self._signed = self._called = False
@@ -82,6 +87,7 @@ class GoogleDecoder(Decoder):
             self._part(part)
 
     def close(self) -> None:
+        self.out.finished = self.out.head.finish_reason is not None  # a gateway may put `[DONE]` after half a stream
         if self._called and self.out.head.finish_reason == 'stop':
             self.out.head.finish_reason = 'tool_call'
         if self._gathered:
@@ -96,7 +102,7 @@ class GoogleDecoder(Decoder):
             head.provider_response_id = data.get('responseId')
             head.model_name = data.get('modelVersion') or head.model_name
         # Each report is a running total, so it replaces the last. Some events have one without counts.
-        if (usage := data.get('usageMetadata')) and ('promptTokenCount' in usage or 'totalTokenCount' in usage):
+        if (usage := data.get('usageMetadata')) and (usage.get('promptTokenCount') or usage.get('totalTokenCount')):
             head.usage = _usage(usage)
         if not (candidates := data.get('candidates')):
             if reason := (feedback := cast(Json, data.get('promptFeedback') or {})).get('blockReason'):
@@ -104,16 +110,16 @@ class GoogleDecoder(Decoder):
                 out.detail(block_reason=reason, prompt_feedback=feedback)
             return []
         candidate: Json = candidates[0]
-        if reason := candidate.get('finishReason'):
+        if (reason := candidate.get('finishReason')) and reason != 'FINISH_REASON_UNSPECIFIED':
             out.finished, head.finish_reason = True, FINISH_REASONS.get(reason, 'error')
             out.detail(**{name: candidate[key] for key, name in _DETAILS.items() if key in candidate})
         for key in candidate.keys() & _GATHERED.keys():
             self._gather(_GATHERED[key], candidate[key] or {})
-        return cast(Json, candidate.get('content') or {}).get('parts') or []
+        return [_without_nulls(part) for part in cast(Json, candidate.get('content') or {}).get('parts') or ()]
 
     def _gather(self, name: str, fields: Json) -> None:
         """In a stream, each event's lists go on from the last event's."""
-        for key, value in fields.items():
+        for key, value in _without_nulls(fields).items():
             known = self._gathered.setdefault(name, {})
             if isinstance(value, list):
                 known.setdefault(key, []).extend(value)
@@ -122,32 +128,44 @@ class GoogleDecoder(Decoder):
 
     def _part(self, part: Json) -> None:
         signature = part.get('thoughtSignature')
-        if 'text' in part:
-            return self._text(part['text'], 'thinking' if part.get('thought') else 'text', signature)
+        text, kind = part.get('text', ''), 'thinking' if part.get('thought') else 'text'
+        if part.keys() <= _OF_TEXT:
+            return self._text(text, kind, signature)
         details: Json = {SIGNATURE: signature} if signature else {}
         if (call := part.get('functionCall')) is not None:
-            made = ToolCallPart(call['name'], {**(call.get('args') or Json())}, call.get('id', ''))
+            made = ToolCallPart(call['name'], {**(call.get('args') or Json())}, call.get('id') or '')
             self._called = True
         elif (blob := part.get('inlineData')) and not part.get('thought'):  # the others are drafts
             content = BinaryContent(base64.urlsafe_b64decode(blob['data']), media_type=blob['mimeType'])
             made = FilePart(BinaryContent.narrow_type(content))
+            self._check_format(content)
         elif code := part.get('executableCode'):
             made = self._native_call('code_execution', code, code.get('id'))
         elif result := part.get('codeExecutionResult'):
             made = NativeToolReturnPart('code_execution', result, result.get('id') or self._native_id)
             made.outcome = 'success' if result.get('outcome') == 'OUTCOME_OK' else 'failed'
         elif server := part.get('toolCall') or part.get('toolResponse'):
-            kind = details['tool_type'] = server['toolType']
-            name = TOOL_NAMES.get(kind) or kind.lower()
+            tool = details['tool_type'] = server['toolType']
+            name = TOOL_NAMES.get(tool) or tool.lower()
             if 'toolCall' in part:
                 made = self._native_call(name, server.get('args'), server.get('id'))
             else:
                 made = NativeToolReturnPart(name, server.get('response'), server.get('id') or self._native_id)
         else:
-            return self._text('', 'text', signature)
+            if 'text' not in part and 'inlineData' not in part:
+                self._other_parts.append(part)
+                self.out.detail(other_parts=self._other_parts)
+            return self._text(text, kind if text else 'text', signature)
+        self._text(text, kind, None)
         made.provider_name, made.provider_details = self.out.head.provider_name, details or None
         self._open = None
         self.out.add(made)
+
+    def _check_format(self, file: BinaryContent) -> None:
+        """The API cannot be told which format to give, so only the image shows whether it is the one wanted."""
+        for tool in self.out.parameters.native_tools:
+            if isinstance(tool, ImageGenerationTool) and tool.output_format not in (None, file.format):
+                self._warn(f'`output_format` of ImageGenerationTool (it gave {file.media_type})')
 
     def _native_call(self, name: str, args: Any, id: str | None = None) -> NativeToolCallPart:
         self._native_id = id or new_call_id()
@@ -204,6 +222,11 @@ class GoogleDecoder(Decoder):
             if used and name not in self._reported:
                 self.out.add(call := self._native_call(name, args))
                 self.out.add(NativeToolReturnPart(name, content, call.tool_call_id, provider_name=call.provider_name))
+
+
+def _without_nulls(fields: Json) -> Json:
+    """Proxies that are built on Google's SDK spell out the fields that are not set."""
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _usage(usage: Json) -> RequestUsage:

@@ -51,7 +51,7 @@ class GoogleModel(HttpModel):
         return file.url.startswith(_STORED_FILES) or (isinstance(file, VideoUrl) and file.is_youtube)
 
     def decoder(self, out: Assembler) -> Decoder:
-        return GoogleDecoder(out)
+        return GoogleDecoder(out, self.warn)
 
     def prepare_request(
         self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
@@ -142,7 +142,7 @@ class GoogleModel(HttpModel):
             config['responseModalities'] = ['TEXT', 'IMAGE'] if parameters.allow_text_output else ['IMAGE']
         for tool in parameters.native_tools:
             if isinstance(tool, ImageGenerationTool):
-                self.check_options(tool, 'size', 'aspect_ratio')
+                self.check_options(tool, 'size', 'aspect_ratio', 'output_format')  # the decoder checks the last
                 size = None if tool.size in ('auto', *_SHAPES) else tool.size
                 fields = {'aspectRatio': tool.aspect_ratio or _SHAPES.get(tool.size or ''), 'imageSize': size}
                 config['imageConfig'] = {key: value for key, value in fields.items() if value}

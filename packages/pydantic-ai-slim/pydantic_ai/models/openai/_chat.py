@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..._json import Json
 from ...exceptions import UserError
@@ -70,6 +70,10 @@ class OpenAIChatModel(OpenAIProtocolModel):
 
     def decoder(self, out: Assembler) -> Decoder:
         return ChatDecoder(out, self.profile.get('thinking_tags', ('', '')))
+
+    def error_in(self, data: Json) -> tuple[int | None, Any] | None:
+        choices = data.get('choices')
+        return super().error_in(choices[0] if choices and choices[0].get('error') else data)
 
     def encode(
         self, messages: list[ModelMessage], settings: Json, parameters: ModelRequestParameters, stream: bool
@@ -153,12 +157,12 @@ class OpenAIChatModel(OpenAIProtocolModel):
 
     def encode_response(self, response: ModelResponse) -> Json | None:
         """An assistant message, or `None` if nothing in the response can be sent back."""
-        message: Json = {'role': 'assistant', 'content': None}
+        message: Json = {'role': 'assistant', 'content': response.text}
         for part in response.parts:
             if part.part_kind == 'tool-call':
-                message.setdefault('tool_calls', []).append(self._call(part))
-            elif part.part_kind == 'text':
-                message['content'] = response.text
+                message.setdefault('tool_calls', []).append(self._call(part, response))
+            elif part.part_kind == 'compaction' and part.content:
+                message['content'] = '\n\n'.join(filter(None, [part.content, message['content']]))
             elif part.part_kind == 'thinking' and part.provider_name == self.system and self.made_here(response):
                 self._add_thinking(message, part)
         if 'tool_calls' in message and self.profile.get('openai_chat_requires_reasoning_content'):
@@ -170,12 +174,13 @@ class OpenAIChatModel(OpenAIProtocolModel):
         if part.id in REASONING_FIELDS and part.content:
             message[part.id] = message.get(part.id, '') + part.content
         if part.provider_details and 'reasoning_details' in part.provider_details:
-            message['reasoning_details'] = part.provider_details['reasoning_details']
+            message.setdefault('reasoning_details', []).extend(part.provider_details['reasoning_details'])
 
-    def _call(self, part: ToolCallPart) -> Json:
+    def _call(self, part: ToolCallPart, response: ModelResponse) -> Json:
         call: Json = {'id': self.call_id(part.tool_call_id), 'type': 'function', 'function': self.function_call(part)}
-        if part.provider_details and part.provider_name == self.system and 'extra_content' in part.provider_details:
-            call['extra_content'] = part.provider_details['extra_content']
+        extra = part.provider_details and part.provider_details.get('extra_content')
+        if extra and part.provider_name == self.system and self.made_here(response):
+            call['extra_content'] = extra
         return call
 
     def encode_item(self, item: UserContent) -> Json:

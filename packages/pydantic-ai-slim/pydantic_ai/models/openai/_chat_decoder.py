@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import Any, cast
 
 from ..._json import Json, as_object, dumps
@@ -33,11 +34,16 @@ class ChatDecoder(Decoder):
         self._calls = 0
         self._by_index: dict[Any, tuple[int, str | None]] = {}
         self._by_id: dict[str, int] = {}
+        self._names: dict[int, str] = {}
+        self._lists: dict[str, list[Json]] = {}
+        self._pieces: list[Json] = []
+        self._details: list[Json] = []
 
     def document(self, data: Json) -> None:
         self._envelope(data)
         choice = data['choices'][0]
-        self._delta(choice['message'], whole=True)
+        if choice.get('message') or not choice.get('finish_reason'):  # a filtered choice may have no message
+            self._delta(choice['message'], whole=True)
         self._finish(choice)
 
     def event(self, data: Json) -> None:
@@ -55,6 +61,12 @@ class ChatDecoder(Decoder):
 
     def close(self) -> None:
         self._splitter.close()
+        if self._pieces:
+            self._details[:] = _joined(self._pieces)
+
+    def _gather(self, name: str, more: list[Json]) -> None:
+        self._lists.setdefault(name, []).extend(more)
+        self.out.detail(**self._lists)
 
     def _envelope(self, data: Json) -> None:
         head = self.out.head
@@ -66,12 +78,11 @@ class ChatDecoder(Decoder):
 
     def _finish(self, choice: Json) -> None:
         if logprobs := cast(Json, choice.get('logprobs') or {}).get('content'):
-            self.out.detail(logprobs=(self.out.head.provider_details or {}).get('logprobs', []))
-            cast(Json, self.out.head.provider_details)['logprobs'] += logprobs
+            self._gather('logprobs', logprobs)
         if reason := choice.get('finish_reason'):
             self.out.finished = True
             self.out.head.finish_reason = self.out.head.finish_reason or FINISH_REASONS.get(reason)
-            self.out.detail(finish_reason=reason, **({'error': choice['error']} if choice.get('error') else {}))
+            self.out.detail(finish_reason=reason)
 
     def _delta(self, delta: Json, whole: bool) -> None:
         out = self.out
@@ -93,7 +104,7 @@ class ChatDecoder(Decoder):
             out.detail(refusal=(out.head.provider_details or {}).get('refusal', '') + refusal)
             out.head.finish_reason = 'content_filter'
         if annotations := delta.get('annotations'):
-            out.detail(annotations=[*(out.head.provider_details or {}).get('annotations', ()), *annotations])
+            self._gather('annotations', annotations)
         for image in delta.get('images') or ():
             out.add(FilePart(BinaryContent.from_data_uri(image['image_url']['url'])))
         for call in delta.get('tool_calls') or ():
@@ -101,18 +112,14 @@ class ChatDecoder(Decoder):
 
     def _reasoning_details(self, pieces: list[Json]) -> None:
         """OpenRouter's signed reasoning. It streams in pieces, and must go back whole."""
-        if self.out.get('reasoning') is None:
-            self.out.add(ThinkingPart('', provider_name=self.out.head.provider_name), 'reasoning')
-        if not self.out.get('reasoning').provider_details:
-            self.out.update('reasoning', provider_details={'reasoning_details': []})
-        details: list[Json] = self.out.get('reasoning').provider_details['reasoning_details']
-        for piece in pieces:
-            field = {'reasoning.text': 'text', 'reasoning.summary': 'summary'}.get(piece.get('type', ''))
-            if field and details and all(details[-1].get(key) == piece.get(key) for key in ('type', 'index')):
-                text = (details[-1].get(field) or '') + (piece.get(field) or '')
-                details[-1].update({key: value for key, value in piece.items() if value}, **{field: text})
-            else:
-                details.append(piece)
+        if not self._pieces:
+            if self.out.get('reasoning') is None:
+                self.out.add(ThinkingPart('', provider_name=self.out.head.provider_name), 'reasoning')
+            self.out.update('reasoning', provider_details={'reasoning_details': self._details})
+        self._pieces += pieces
+        # Joining at each piece would be quadratic, but the event that ends the part needs the signature.
+        if any(piece.get('signature') or piece.get('data') for piece in pieces):
+            self._details[:] = _joined(self._pieces)
 
     def _call(self, call: Json, whole: bool) -> None:
         function: Json = call.get('function') or {}
@@ -126,19 +133,20 @@ class ChatDecoder(Decoder):
         if key is None:
             self._splitter.close()
             key = self._calls = self._calls + 1
-            self._by_index[index], self._by_id[id or ''] = (key, id), key
+            self._by_index[index], self._by_id[id or ''], self._names[key] = (key, id), key, name
             part = ToolCallPart(str(name), arguments, str(id or ''))
             self.out.add(part, key)
         else:
-            repeated = not name or name == self.out.get(key).tool_name
-            self.out.arguments(key, arguments, None if repeated else name)
+            more = '' if name == self._names[key] else name
+            self._names[key] += more
+            self.out.arguments(key, arguments, more or None)
         if extra := call.get('extra_content'):  # where Gemini keeps its signature
             self.out.update(key, provider_name=self.out.head.provider_name, provider_details={'extra_content': extra})
 
     def _is_sent_again(self, index: Any, id: str | None, name: str, arguments: str) -> bool:
         """Whether a delta repeats a whole call, as some servers do in their last chunk."""
         key, known_id = self._by_index.get(index, (None, None))
-        if not (name and id and id == known_id and as_object(arguments)):
+        if not (name and id and id == known_id) or as_object(arguments) is None:
             return False
         return (self.out.get(key).tool_name, self.out.get(key).args) == (name, arguments)
 
@@ -151,21 +159,40 @@ class ChatDecoder(Decoder):
             return self._by_id.get(id, None if name else key)
         if not name:
             return key
-        current, known = self.out.get(key), self.out.parameters.tool_defs
-        if name != current.tool_name and current.tool_name in known and name in known:
+        current = self._names[key]
+        if name != current and {name, current} <= self.out.parameters.tool_defs.keys():
             return None
-        if arguments.lstrip()[:1] in ('{', '') and as_object(current.args) is not None:
-            return None if arguments or name != current.tool_name else key
+        if arguments.lstrip()[:1] in ('{', '') and as_object(self.out.get(key).args) is not None:
+            return None if arguments or name != current else key
         return key
+
+
+def _joined(pieces: list[Json]) -> list[Json]:
+    details: list[Json] = []
+    for (kind, _), group in groupby(pieces, lambda piece: (piece.get('type'), piece.get('index'))):
+        run = list(group)
+        if len(run) > 1 and kind in ('reasoning.text', 'reasoning.summary'):
+            field = kind.removeprefix('reasoning.')
+            filled = {key: value for piece in run for key, value in piece.items() if value}
+            run = [{**run[0], **filled, field: ''.join(piece.get(field) or '' for piece in run)}]
+        details += run
+    return details
+
+
+def output_tokens(usage: Json, read: int, written: int, details: Json) -> int:
+    """Some servers leave reasoning out of the output's count, which shows in their total."""
+    reasoning = details.get('reasoning_tokens') or 0
+    return written + reasoning if usage.get('total_tokens') == read + written + reasoning else written
 
 
 def _usage(usage: Json) -> RequestUsage:
     given: Json = usage.get('prompt_tokens_details') or {}
     made: Json = usage.get('completion_tokens_details') or {}
     cached = given.get('cached_tokens') or usage.get('prompt_cache_hit_tokens') or usage.get('num_cached_tokens')
+    read, written = int(usage.get('prompt_tokens') or 0), int(usage.get('completion_tokens') or 0)
     return RequestUsage(
-        input_tokens=int(usage.get('prompt_tokens') or 0),
-        output_tokens=int(usage.get('completion_tokens') or 0),
+        input_tokens=read,
+        output_tokens=output_tokens(usage, read, written, made),
         cache_read_tokens=cached or 0,
         cache_write_tokens=given.get('cache_write_tokens') or 0,
         input_audio_tokens=given.get('audio_tokens') or 0,

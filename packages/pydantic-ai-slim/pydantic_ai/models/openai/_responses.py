@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, cast
 
 from ..._json import Json
+from ...exceptions import UserError
 from ...messages import (
     BinaryContent,
     DocumentUrl,
@@ -125,6 +126,10 @@ class OpenAIResponsesModel(OpenAIProtocolModel):
 
     def _tools(self, settings: Json, parameters: ModelRequestParameters) -> Json:
         functions, choice = parameters.tool_choice(settings, self.profile.get('supports_forced_tool_choice', True))
+        for tool in parameters.native_tools:
+            for name, value in vars(tool).items():
+                if name.startswith('allowed_') and value == []:
+                    raise UserError(f'An empty `{name}` may restrict nothing on {self!r}. Leave the tool out instead.')
         native = [*map(self.encode_native_tool, parameters.native_tools), *settings.get('openai_native_tools', ())]
         if parameters.allow_image_output:
             if all(tool['type'] != 'image_generation' for tool in native):

@@ -19,6 +19,7 @@ from ...messages import (
 from ...usage import RequestUsage
 from .._assembler import Assembler
 from ..http import Decoder
+from ._chat_decoder import output_tokens
 from ._responses_tools import NativeCall, given, native_call
 
 _ENDINGS = ('response.completed', 'response.incomplete', 'response.done')
@@ -37,57 +38,83 @@ _THOUGHT_DELTAS = {'response.reasoning_summary_text.delta': 'summary', 'response
 class ResponsesDecoder(Decoder):
     """Deltas are passed on as they come, and each finished item supplies whatever they left out.
 
-    An item is known by its index, or by its id on servers that send no index.
+    An item is known by its index, or by its id on servers that send no index. Neither can be relied on in the
+    last event, so its items are matched with the streamed ones by their order within each type.
     """
 
     def __init__(self, out: Assembler) -> None:
         super().__init__(out)
         self._begun: dict[Hashable, Json] = {}
         self._done: set[Hashable] = set()
-        self._indexed = True
+        self._texts: set[Hashable] = set()
+        self._streamed: dict[str, dict[Hashable, None]] = {}
+        self._reused: dict[Hashable, Hashable] = {}
+        self._unsigned: dict[Hashable, Hashable] = {}
         self._latest: Hashable = None
-        self._called = self._reasoned = False
+        self._called = self._reasoned = self._ended = False
 
     def document(self, data: Json) -> None:
-        self._finish(data, data['output'])
+        self._finish(data, (data.get('output') or []) if data.get('incomplete_details') else data['output'])
 
     def event(self, data: Json) -> None:
         kind = data.get('type')
         if kind == 'response.output_text.delta':
             key = self._key(data)
-            place = key, 'text', data.get('content_index', 0)
-            if place in self._begun:
+            place = key, 'text', data.get('content_index') or 0
+            if place in self._texts:
                 self.out.text(place, data['delta'])
             elif data['delta']:
-                self._begun[place] = data
+                self._saw('message', key)
                 self._text(place, data['delta'], self._begun.get(key) or {'id': data.get('item_id')})
         elif kind == 'response.function_call_arguments.delta':
-            self.out.arguments(self._key(data), data['delta'])
+            if (key := self._key(data)) in self._begun:
+                self.out.arguments(key, data['delta'])
         elif kind in _THOUGHT_DELTAS:
             key, field = self._key(data), _THOUGHT_DELTAS[kind]
             id = self._begun.get(key, {}).get('id') or data.get('item_id')
-            self._thought((key, field, data.get(f'{field}_index', 0)), data['delta'], id)
+            self._saw('reasoning', key)
+            self._thought((key, field, data.get(f'{field}_index') or 0), data['delta'], id)
         elif kind == 'response.output_item.added':
-            key = self._latest = self._key(data)
-            self._begun[key] = data['item']
-            if data['item']['type'] == 'function_call':
-                self._begin_call(key, data['item'])
+            self._begin(data, data['item'])
         elif kind == 'response.output_item.done':
-            self._item(self._key(data), data['item'])
+            if (key := self._key(data)) not in self._done:
+                self._saw(data['item']['type'], key)
+                self._item(key, data['item'])
         elif kind == 'response.created':
             self._envelope(data['response'])
         elif kind in _ENDINGS:
             response: Json = {'status': 'incomplete' if kind == 'response.incomplete' else None, **data['response']}
             self._finish(response, response.get('output') or [])
 
+    def close(self) -> None:
+        # A gateway may put `[DONE]` after half a stream.
+        whole = bool(self._done) and all(keys.keys() <= self._done for keys in self._streamed.values())
+        self.out.finished = self._ended or (self.out.finished and whole)
+
+    def _saw(self, kind: str, key: Hashable) -> None:
+        self._streamed.setdefault(kind, {})[key] = None
+
+    def _begin(self, event: Json, item: Json) -> None:
+        if known := self._begun.get(key := self._key(event)):
+            if _id(item) and all(known.get(field) == item.get(field) for field in ('type', 'id', 'call_id')):
+                return
+            key = self._reused[self._name(event)] = object()  # some servers give every item the same index
+        self._latest, self._begun[key] = key, item
+        self._saw(item['type'], key)
+        if item['type'] == 'function_call':
+            self._begin_call(key, item)
+
     def _key(self, event: Json) -> Hashable:
+        name = self._name(event)
+        return self._reused.get(name, name)
+
+    def _name(self, event: Json) -> Hashable:
         if (index := event.get('output_index')) is not None:
             return index
-        self._indexed = False
         if 'item' in event:
             return _id(event['item'])
         id = event.get('item_id')
-        return id if id in self._begun else self._latest or id
+        return id if id in self._begun or not self._begun else self._latest
 
     def _envelope(self, response: Json) -> None:
         head = self.out.head
@@ -99,10 +126,13 @@ class ResponsesDecoder(Decoder):
     def _finish(self, response: Json, output: list[Json]) -> None:
         out = self.out
         self._envelope(response)
-        for index, item in enumerate(output):
-            key = index if self._indexed else _id(item)
-            if key not in self._done and (self._indexed or key in self._begun):
+        keys = {kind: iter(keys) for kind, keys in self._streamed.items()}
+        for item in () if self._ended else output:
+            key = next(keys[item['type']], object()) if item['type'] in keys else object()
+            if key not in self._done:
                 self._item(key, item)
+            elif key in self._unsigned:
+                out.thinking(self._unsigned[key], signature=item.get('encrypted_content'))
         unfinished: Json = response.get('incomplete_details') or {}
         conversation: Json = response.get('conversation') or {}
         reason = unfinished.get('reason') or response.get('status') or 'completed'
@@ -112,11 +142,9 @@ class ResponsesDecoder(Decoder):
         extras = {name: response.get(name) for name in ('service_tier', 'moderation')}
         out.detail(finish_reason=reason, stored=response.get('store') is not False)
         out.detail(**given(conversation_id=conversation.get('id'), **extras))
-        out.finished = True
+        out.finished = self._ended = True
 
     def _item(self, key: Hashable, item: Json) -> None:
-        if key in self._done and key is not None:
-            return
         self._done.add(key)
         kind, provider = item['type'], self.out.head.provider_name
         if kind == 'message':
@@ -132,6 +160,7 @@ class ResponsesDecoder(Decoder):
             self._native(item)
 
     def _text(self, place: Hashable, text: str, item: Json) -> None:
+        self._texts.add(place)
         details = given(phase=item.get('phase')) or None
         self.out.text(
             place, text, id=item.get('id'), provider_name=self.out.head.provider_name, provider_details=details
@@ -144,7 +173,7 @@ class ResponsesDecoder(Decoder):
                 out.detail(refusal=block['refusal'])
                 out.head.finish_reason = 'content_filter'
             elif text := block.get('text'):
-                if (place := (key, 'text', index)) not in self._begun:
+                if (place := (key, 'text', index)) not in self._texts:
                     self._text(place, text, item)
                 extras = {name: block[name] for name in ('annotations', 'logprobs') if block.get(name)}
                 out.update(place, provider_details=given(phase=item.get('phase'), **extras) or None)
@@ -179,12 +208,15 @@ class ResponsesDecoder(Decoder):
         for field in 'summary', 'content':
             for index, block in enumerate(item.get(field) or ()):
                 if out.get((key, field, index)) is None:
-                    self._thought((key, field, index), block['text'], item.get('id'))
+                    self._thought((key, field, index), block.get('text') or '', item.get('id'))
         self._reasoned = True
         if first := next((place for place in ((key, 'summary', 0), (key, 'content', 0)) if out.get(place)), None):
             out.thinking(first, signature=signature)
         else:
-            out.add(ThinkingPart('', id=item.get('id'), signature=signature, provider_name=out.head.provider_name))
+            part = ThinkingPart('', id=item.get('id'), signature=signature, provider_name=out.head.provider_name)
+            out.add(part, first := (key, 'summary', 0))
+        if not signature:
+            self._unsigned[key] = first
 
     def native_call(self, item: Json) -> NativeCall:
         """Take apart an item that the provider ran."""
@@ -211,12 +243,13 @@ def _arguments(item: Json) -> str:
 
 
 def _usage(usage: Json) -> RequestUsage:
-    read: Json = usage.get('input_tokens_details') or {}
+    cache: Json = usage.get('input_tokens_details') or {}
     made: Json = usage.get('output_tokens_details') or {}
+    read, written = int(usage.get('input_tokens') or 0), int(usage.get('output_tokens') or 0)
     return RequestUsage(
-        input_tokens=int(usage.get('input_tokens') or 0),
-        output_tokens=int(usage.get('output_tokens') or 0),
-        cache_read_tokens=read.get('cached_tokens') or 0,
-        cache_write_tokens=read.get('cache_write_tokens') or 0,
+        input_tokens=read,
+        output_tokens=output_tokens(usage, read, written, made),
+        cache_read_tokens=cache.get('cached_tokens') or 0,
+        cache_write_tokens=cache.get('cache_write_tokens') or 0,
         details={name: count for name, count in made.items() if count and isinstance(count, int)},
     )

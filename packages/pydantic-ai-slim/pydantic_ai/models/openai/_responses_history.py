@@ -55,6 +55,8 @@ def replay(model: OpenAIProtocolModel, response: ModelResponse, settings: Json) 
         elif part.part_kind == 'compaction':
             if own and part.provider_name == model.system and part.encrypted_content:
                 items.append({'type': 'compaction', 'id': part.id, 'encrypted_content': part.encrypted_content})
+            elif part.content:
+                _add(items, {'role': 'assistant', 'content': part.content})
         elif part.part_kind == 'builtin-tool-call':
             details = (own and part.provider_name == model.system and part.provider_details) or {}
             if 'item' not in details:
