@@ -269,3 +269,11 @@ async def test_the_memory_store_is_bounded():
 def test_a_short_secret_is_refused():
     with pytest.raises(UserError, match='16 bytes'):
         Approvals('')
+
+
+async def test_a_browser_result_is_no_approval():
+    agent, results = bank(toolsets=[LOCATE.approval_required()]), []
+    history = await paused(agent, 'locate')
+    part = {'type': 'tool-locate', 'toolCallId': 'call_0', 'state': 'output-available', 'input': {}, 'output': 'Oslo'}
+    await post(agent, message('assistant', part), run={'message_history': history, 'on_complete': results.append})
+    assert [call.tool_name for call in results[0].output.approvals] == ['locate']

@@ -14,11 +14,13 @@ from pydantic import BaseModel
 from starlette.responses import FileResponse, HTMLResponse
 
 from pydantic_ai import Agent, RunContext, Tool, ToolReturn
+from pydantic_ai.history import is_result
+from pydantic_ai.persistence import StepPersistence
 from pydantic_ai.ui import StateDeps
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 from tests.support import call, parts, scripted
-from tests.ui.support import LOCATE, bank, endpoint, serve
+from tests.ui.support import LOCATE, bank, endpoint, obedient_model, serve
 
 MODULES = Path(__file__).parents[2] / '.tools/ui/node_modules'
 
@@ -110,12 +112,39 @@ def test_a_reloaded_chat_can_still_be_approved(bundle, prompt):
     assert (chat['errors'], agent.paid) == ([], [5])
 
 
+@pytest.mark.parametrize('version', [6, 7])
+@pytest.mark.parametrize('stored', [False, True])
+def test_a_browser_runs_a_tool_only_once_it_is_approved(bundle, version, stored, store):
+    agent = bank(toolsets=[LOCATE.approval_required()], capabilities=[StepPersistence(store)] * stored)
+    scout = Agent(obedient_model(), toolsets=[LOCATE.approval_required()])
+
+    @agent.tool_plain
+    async def send_scout():
+        return (await scout.run('locate')).output
+
+    yes, no = {'approved': True}, {'approved': False, 'reason': 'Private.'}
+    steps = ['locate', no, 'locate', yes, 'send_scout', no, 'send_scout', yes]
+    chat = drive(bundle('chat.js', version), endpoint(VercelAIAdapter, agent, sdk_version=version), *steps)
+    assert (chat['errors'], chat['located']) == ([], 2)
+    assert texts(chat) == ['Got: Private.', 'Got: Oslo', 'Got: Got: Private.', 'Got: Got: Oslo']
+
+
+def test_a_stored_chat_goes_on_after_regenerating_retrying_and_editing(bundle, store):
+    agent, again = bank(capabilities=[StepPersistence(store)]), {'regenerate': True}
+    steps = ['one', again, 'two', again, 'crash', again, {'edit': 'uno'}, 'three']
+    chat = drive(bundle('chat.js'), endpoint(VercelAIAdapter, agent, sdk_version=6), *steps)
+    assert (texts(chat), len(chat['errors'])) == (['Reply 7', 'Reply 8'], 2)
+    asked = [part.content for part in parts(agent.model.seen[-1], 'user-prompt')]
+    assert asked == ['one', 'one', 'two', 'two', 'crash', 'crash', 'uno', 'three']
+
+
 class Basket(BaseModel):
     items: list[str] = []
 
 
-def test_the_ag_ui_client(bundle):
-    agent = bank()
+@pytest.mark.parametrize('stored', [False, True])
+def test_the_ag_ui_client(bundle, stored, store):
+    agent = bank(capabilities=[StepPersistence(store)] * stored)
 
     @agent.tool
     async def buy(ctx: RunContext[StateDeps[Basket]]):
@@ -140,13 +169,8 @@ def test_the_ag_ui_client(bundle):
     )
     history = agent.model.seen[-1]
     assert {part.signature for part in parts(history, 'thinking')} == {'sig'}
-    assert [part.outcome for part in parts(history, 'tool-return')][:5] == [
-        'success',
-        'failed',
-        'success',
-        'success',
-        'denied',
-    ]
+    outcomes = [getattr(part, 'outcome', 'failed') for message in history for part in message.parts if is_result(part)]
+    assert outcomes[:5] == ['success', 'failed', 'success', 'success', 'denied']
 
 
 def test_use_chat_in_a_browser(bundle):

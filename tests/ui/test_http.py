@@ -13,8 +13,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
+from pydantic_ai.ui.vercel_ai.response_types import DataChunk
 from tests.support import chunk, parts, sse
-from tests.ui.support import bank, body, endpoint, events_of, message, serve, text
+from tests.ui.support import bank, body, endpoint, error, events_of, message, post, serve, text
 
 
 async def send(app, content, **headers):
@@ -131,3 +132,12 @@ async def test_a_long_stream_arrives_whole(server):
     response = await send(endpoint(VercelAIAdapter, Agent(server.chat_model())), body('hi'))
     assert text(events_of(response.text)) == ''.join(f'{n} "\u2028\n' for n in range(3000))
     assert response.text.endswith('data: [DONE]\n\n')
+
+
+@pytest.mark.parametrize('data', [object(), 'half \ud83d'])
+async def test_an_event_that_cannot_be_encoded_ends_the_stream_properly(data):
+    async def more(result):
+        yield DataChunk(type='data-x', data=data)
+
+    chunks = await post(bank(), 'hello', run={'on_complete': more})
+    assert (error(chunks), chunks[-1]['type']) == ('An error occurred.', 'finish')

@@ -17,7 +17,7 @@ from pydantic_ai.history import last_exchange, open_calls
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 
-from ._errors import ApprovalAlreadyUsed
+from ._errors import ApprovalAlreadyUsed, ConversationNotFound
 from ._outcomes import SIGNALS, call_key, last_response, outcome_of
 from ._recovery import are_spent, reconcile, recovered
 from ._store import DEFAULT_PATH, ConversationStore, State, encode
@@ -26,7 +26,7 @@ from ._writer import Writer
 _above = ContextVar['tuple[_Recorder, ...]']('recorders_above', default=())
 
 
-class StepPersistence(AbstractCapability[Any]):
+class StepPersistence(AbstractCapability[object]):
     """Loads the conversation that `conversation_id` names, stores each step, and runs an approved call at most once.
 
     Args:
@@ -47,6 +47,13 @@ class StepPersistence(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         return _Recorder(self, ctx)
+
+    async def stored_history(self, conversation_id: str) -> list[ModelMessage]:
+        """The messages of a conversation, or none if it is new. The UI adapters check a client's answers by them."""
+        try:
+            return await self.store.load(conversation_id)
+        except ConversationNotFound:
+            return []
 
 
 class _Recorder(AbstractCapability[Any]):

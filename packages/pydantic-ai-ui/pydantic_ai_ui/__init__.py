@@ -3,7 +3,8 @@
 from ._adapter import UIAdapter
 from ._approval_store import ApprovalStore, MemoryApprovalStore
 from ._approvals import Answer, ApprovalRefused, Approvals
-from ._events import CancelledRun, NativeEvent, OnCancelFunc, OnCompleteFunc, UIEventStream
+from ._callbacks import CancelledRun, OnCancelFunc, OnCompleteFunc
+from ._events import NativeEvent, UIEventStream
 from ._messages import MessagesBuilder
 from ._request import RequestError
 from ._response import SSE_CONTENT_TYPE

@@ -21,9 +21,11 @@ from pydantic_ai.output import OutputSpec
 from pydantic_ai.toolsets import AbstractToolset
 
 from ._approvals import ALTERED, Answer, ApprovalRefused, Approvals, Ticket
-from ._events import EventT, NativeEvent, OnCancelFunc, OnCompleteFunc, RunInputT, UIEventStream
+from ._callbacks import OnCancelFunc, OnCompleteFunc
+from ._events import EventT, NativeEvent, RunInputT, UIEventStream
 from ._request import MAX_BODY_SIZE, MAX_DEPTH, RequestError, read_body
-from ._resume import Watcher, client_results, prepare
+from ._resume import client_results, prepare
+from ._runs import ExternalTools, Watcher, stored_history
 from ._sanitize import WEB_SCHEMES, FilePolicy, sanitized, with_calls_closed
 from ._state import with_state
 
@@ -60,7 +62,7 @@ class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputData
     def __post_init__(self) -> None:
         if self.manage_system_prompt not in ('server', 'client'):
             raise UserError(f"`manage_system_prompt` is 'server' or 'client', not {self.manage_system_prompt!r}")
-        self._watcher = Watcher()
+        self._watcher, self._external = Watcher(), ExternalTools()
 
     @classmethod
     @abstractmethod
@@ -203,17 +205,20 @@ class UIAdapter(ABC, Generic[RunInputT, MessageT, EventT, AgentDepsT, OutputData
         return self._run(output_type, options)
 
     async def _run(self, output_type: Any, options: RunOptions[AgentDepsT]) -> AsyncGenerator[NativeEvent]:
+        given = load_history(options.get('message_history') or ())
+        stored = None if given else await stored_history(self.agent, options)
         start = await prepare(
-            load_history(options.get('message_history') or ()),
+            stored or given,
             self._allowed(self.messages),
             self.answers,
             options.get('deferred_tool_results'),
             self.approvals,
             options.get('conversation_id') or '',
+            stored=bool(stored),
         )
         for part in start.settled:
             yield FunctionToolResultEvent(part)
-        async with start.run(self.agent, output_type, options, self._watcher) as events:
+        async with start.run(self.agent, output_type, options, self._watcher, self._external) as events:
             async for event in events:
                 yield event
 

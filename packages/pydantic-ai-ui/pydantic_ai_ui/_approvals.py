@@ -127,9 +127,9 @@ class Approvals:
         """Whether the ticket was issued for this call. That of a sub-agent's call never fits a call of the agent."""
         return hmac.compare_digest(ticket.signature, self._signature(ticket, conversation_id, call, inner))
 
-    async def use(self, ticket: Ticket, conversation_id: str) -> None:
-        """Use up a ticket, or refuse it if that has happened."""
-        key = _digest(conversation_id, ticket.pause, ticket.call_id)
+    async def use(self, ticket: Ticket, conversation_id: str, *, for_result: bool = False) -> None:
+        """Use up a ticket, or refuse it if that has happened. A browser-run call may need a decision, then a result."""
+        key = _digest(conversation_id, ticket.pause, ticket.call_id, for_result)
         if not await self.store.use_approval(key, ticket.expires_at + _CLOCK_SKEW_SECONDS):
             raise ApprovalRefused(USED)
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar, cast
@@ -34,6 +33,7 @@ from pydantic_ai.messages import (
 )
 
 from ._approvals import ApprovalRefused, Approvals
+from ._callbacks import CancelledRun, OnCancelFunc, OnCompleteFunc, call_back
 from ._messages import Result, logger
 from ._response import SSE_CONTENT_TYPE, EventStreamResponse
 from ._waiting import Waiting, waiting_calls
@@ -47,23 +47,7 @@ EventT = TypeVar('EventT')
 ERROR_TEXT = 'An error occurred.'
 
 
-@dataclass
-class CancelledRun:
-    """A run that was stopped, usually because the client left."""
-
-    messages: list[ModelMessage]
-    """Its history so far, which can be stored and continued."""
-
-    def all_messages(self) -> list[ModelMessage]:
-        """A copy of `messages`."""
-        return list(self.messages)
-
-
 NativeEvent: TypeAlias = AgentStreamEvent | AgentRunResultEvent[Any]
-OnCompleteFunc: TypeAlias = Callable[[AgentRunResult[Any]], object]
-"""A sync or async function, or an async generator of more events for the client."""
-OnCancelFunc: TypeAlias = Callable[[CancelledRun], object]
-"""A sync or async function."""
 Streamed = TextPart | ThinkingPart | ToolCallPart | NativeToolCallPart
 
 
@@ -78,6 +62,8 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
     """The calls that the client can take a result for. It may reject a result for any other."""
     run_messages: Callable[[], list[ModelMessage]] = list[ModelMessage]
     """Gives the run's history so far, for `on_cancel`."""
+    client_tools: Container[str] = ()
+    """The tools that the client runs as soon as a call is ready, which it must not be before it is approved."""
 
     content_type: ClassVar[str] = SSE_CONTENT_TYPE
     response_headers: ClassVar[Mapping[str, str]] = {}
@@ -86,6 +72,7 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
         self._open: dict[int, tuple[str, Streamed]] = {}
         self._unchecked: dict[str, BaseToolCallPart] = {}
         self._unanswered: dict[str, ToolCallPart] = {}
+        self._held: set[str] = set()
 
     async def transform_stream(
         self,
@@ -111,13 +98,13 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
                         for out in self._translate(event):
                             yield out
             waiting = await self._pause(result) if result else []
-            if result and on_complete and isinstance(more := await _call(on_complete, result), AsyncIterable):
+            if result and on_complete and isinstance(more := await call_back(on_complete, result), AsyncIterable):
                 async for out in cast('AsyncIterable[EventT]', more):
                     yield out
             ending = [*self._close_parts(), *self._show(waiting), *self.stream_end(result, waiting)]
         except (asyncio.CancelledError, GeneratorExit):
             if on_cancel and not result:
-                await _call(on_cancel, CancelledRun(self.run_messages()))
+                await call_back(on_cancel, CancelledRun(self.run_messages()))
             raise
         except Exception as error:
             ending = list(self._fail(error))
@@ -126,10 +113,17 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
 
     async def encode_stream(self, stream: AsyncIterable[EventT]) -> AsyncGenerator[str]:
         """The events as server-sent events."""
-        encode = self.encode_event
+        encode, failure = self.encode_event, None
         async with closing(stream):
             async for event in stream:
-                yield encode(event)
+                try:
+                    encoded = encode(event)
+                except Exception as error:  # such as a tool's data that is not JSON
+                    failure = error
+                    break
+                yield encoded
+        for event in self._fail(failure) if failure else ():
+            yield encode(event)
 
     def streaming_response(self, stream: AsyncIterable[EventT]) -> StreamingResponse:
         """A response that sends the events, and closes the stream if the client leaves."""
@@ -156,9 +150,12 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
             if isinstance(part, NativeToolCallPart):
                 yield from self.call_ready(part, True)
         elif isinstance(event, ToolCallEvent):
-            self._unanswered[event.tool_call_id] = event.part
+            id = event.tool_call_id
+            self._unanswered[id] = event.part
             # Not before now: a browser runs a call that is ready, and its response might still have been cut off.
-            if self._unchecked.pop(event.tool_call_id, None):
+            if event.args_valid and (event.part.tool_name in self.client_tools or id not in self._unchecked):
+                self._held.add(id)  # ready only if the run pauses for the client to run it
+            elif self._unchecked.pop(id, None):
                 yield from self.call_ready(event.part, event.args_valid is not False)
         elif isinstance(event, ToolResultEvent):
             yield from self._result(event.part)
@@ -185,7 +182,7 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
 
     def _result(self, part: Result) -> Iterator[EventT]:
         if call := self._unchecked.pop(part.tool_call_id, None):
-            yield from self.call_ready(call, False)
+            yield from self.call_ready(call, getattr(part, 'outcome', None) == 'success')
         self._unanswered.pop(part.tool_call_id, None)
         if part.tool_call_id in self.known_calls:
             yield from self.call_result(part)
@@ -209,12 +206,15 @@ class UIEventStream(ABC, Generic[RunInputT, EventT]):
         return waiting
 
     def _show(self, waiting: list[Waiting]) -> Iterator[EventT]:
-        """Show the calls that the client has not seen, such as those of a sub-agent."""
-        for call in (one.call for one in waiting if one.call.tool_call_id not in self.known_calls):
-            yield from self.part_start(call.tool_call_id, call)
-            yield self.part_delta(call.tool_call_id, call, call.args_as_json_str())
-            yield from self.part_end(call.tool_call_id, call)
-            yield from self.call_ready(call, True)
+        """Show the calls that the client has not seen, such as those of a sub-agent, and release those it is to run."""
+        for one in waiting:
+            call, id = one.call, one.call.tool_call_id
+            if is_new := id not in self.known_calls:
+                yield from self.part_start(id, call)
+                yield self.part_delta(id, call, call.args_as_json_str())
+                yield from self.part_end(id, call)
+            if (is_new and call.tool_name not in self.client_tools) if one.approval else (is_new or id in self._held):
+                yield from self.call_ready(call, True)
 
     def _fail(self, error: Exception) -> Iterator[EventT]:
         refusal = log_failure(error)
@@ -291,9 +291,3 @@ def new_id() -> str:
 def closing(stream: Any) -> AbstractAsyncContextManager[Any]:
     """Closes the stream at the end of the block, so that its run stops now and not when it is collected."""
     return aclosing(stream) if hasattr(stream, 'aclose') else nullcontext()
-
-
-async def _call(callback: Callable[[Any], object], argument: Any) -> object:
-    is_async = inspect.iscoroutinefunction(callback) or inspect.isasyncgenfunction(callback)
-    value = callback(argument) if is_async else await asyncio.to_thread(callback, argument)
-    return await value if inspect.isawaitable(value) else value

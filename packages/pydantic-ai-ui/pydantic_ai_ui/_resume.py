@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition, ToolDenied
-from pydantic_ai.agent import RunOptions
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolDenied
 from pydantic_ai.history import last_exchange, open_calls, pending_requests
 from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart, ToolReturnPart, UserContent, UserPromptPart
-from pydantic_ai.run import AgentRunEvents
 
 from ._approvals import (
     ALTERED,
@@ -25,58 +22,8 @@ from ._approvals import (
     Ticket,
     looks_the_same,
 )
+from ._runs import OnlyExternal, Start
 from ._sanitize import with_calls_closed
-
-
-class Watcher(AbstractCapability[Any]):
-    """Keeps hold of a run's history, for when the run fails or is cancelled."""
-
-    messages: Sequence[ModelMessage] = ()
-
-    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        self.messages = ctx.messages
-        return self
-
-
-@dataclass
-class Start:
-    """The arguments of a run."""
-
-    history: list[ModelMessage]
-    prompt: str | Sequence[UserContent] | None
-    results: DeferredToolResults = field(default_factory=DeferredToolResults)
-    guards: list[AbstractCapability[Any]] = field(default_factory=list[AbstractCapability[Any]])
-    settled: list[ToolReturnPart] = field(default_factory=list[ToolReturnPart])
-    """The decisions on sub-agents' calls, for which the run itself will report no result."""
-
-    def run(
-        self, agent: Agent[Any, Any], output_type: Any, options: RunOptions[Any], watcher: Watcher
-    ) -> AgentRunEvents[Any]:
-        """Start the run. It can always pause, whatever the output type says."""
-        options = {
-            **options,
-            'message_history': self.history,
-            'deferred_tool_results': self.results or None,
-            'capabilities': [*(options.get('capabilities') or ()), *self.guards, watcher],
-            'infer_name': False,  # the variable that it would find is ours
-        }
-        output_type = [output_type or agent.output_type, DeferredToolRequests]
-        return agent.run_stream_events(self.prompt, output_type=output_type, **options)
-
-
-@dataclass
-class _OnlyExternal(AbstractCapability[Any]):
-    """Withdraws the client's results for tools that it does not run. Only the run knows the kind of each tool."""
-
-    results: DeferredToolResults
-    calls: list[ToolCallPart]
-
-    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        external = {definition.name for definition in tool_defs if definition.kind == 'external'}
-        for call in self.calls:
-            if call.tool_name not in external:
-                self.results.calls.pop(call.tool_call_id, None)
-        return tool_defs
 
 
 async def prepare(
@@ -86,32 +33,45 @@ async def prepare(
     given: DeferredToolResults | None,
     approvals: Approvals,
     conversation_id: str,
+    *,
+    stored: bool,
 ) -> Start:
-    """Check and use up the answers. `server` and `given` come from the application, and are trusted."""
-    given = given or DeferredToolResults()
+    """Check and use up the answers. `server` and `given` come from the application, and are trusted.
+
+    If `server` is `stored`, the run loads it by itself, and the client adds only a prompt and answers to it.
+    """
+    client, prompt = _split_prompt(client)
+    returned = client_results(client)
+    if stored:
+        client, prompt = [], None if prompt is None else _with_unsent(prompt, server, client)
+    client, given = _beyond(server, client), given or DeferredToolResults()
+    join = partial(_join, server, client, prompt, returned, given, approvals, conversation_id, stored)
     try:
-        return await _prepare(server, client, answers, given, approvals, conversation_id)
+        start = await join(answers)
     except ApprovalRefused:
         if not all(answer.gives_up for answer in answers):
             raise
-        return await _prepare(server, client, (), given, approvals, conversation_id)
+        start = await join(())
+    if server and returned and not (client or start.results or prompt is not None) and server[-1].kind == 'response':
+        raise ApprovalRefused(NOT_PENDING)  # after an empty reply, a client would send its results again for ever
+    return replace(start, history=[]) if stored else start
 
 
-async def _prepare(
+async def _join(
     server: list[ModelMessage],
     client: list[ModelMessage],
-    answers: Sequence[Answer],
+    prompt: str | Sequence[UserContent] | None,
+    returned: dict[str, ToolReturnPart],
     given: DeferredToolResults,
     approvals: Approvals,
     conversation_id: str,
+    stored: bool,
+    answers: Sequence[Answer],
 ) -> Start:
-    client, prompt = _split_prompt(client)
-    returned = client_results(client)
-    client = _beyond(server, client)
     tickets = [approvals.read(answer.approval_id) for answer in answers]
     if len({ticket.call_id for ticket in tickets}) < len(tickets):
         raise ApprovalRefused(REPEATED)
-    if tickets and not _call_ids(server).isdisjoint(_outer_id(ticket) for ticket in tickets):
+    if stored or (tickets and not _call_ids(server).isdisjoint(map(_outer_id, tickets))):
         paused, client = server, []
     elif tickets and (paused := await approvals.find_paused(conversation_id, tickets[0])):
         if not _call_ids(paused).isdisjoint(_call_ids(server)):
@@ -125,13 +85,13 @@ async def _prepare(
     pairs = _unspent(list(zip(answers, tickets, strict=True)), paused, returned)
     for answer, ticket in pairs:
         _accept(start, answer, ticket, own, paused, approvals, conversation_id)
-    for ticket in sorted(ticket for _, ticket in pairs):  # in one order, so that racing requests meet at the first
-        await approvals.use(ticket, conversation_id)
+    for answer, ticket in sorted(pairs, key=lambda pair: pair[1]):  # in one order, so racing requests meet at the first
+        await approvals.use(ticket, conversation_id, for_result=isinstance(answer.value, ToolReturnPart))
 
     if run_by_client := [call for call in open_calls(paused) if call.tool_call_id in returned]:
         run_by_client = [call for call in run_by_client if call.tool_call_id not in given.calls]
         start.results.calls.update({call.tool_call_id: returned[call.tool_call_id] for call in run_by_client})
-        start.guards.append(_OnlyExternal(start.results, run_by_client))
+        start.guards.append(OnlyExternal(start.results, run_by_client))
     start.results.update(given)
     if last_exchange(client):
         start.history = with_calls_closed(start.history, {*start.results.approvals, *start.results.calls})
@@ -167,7 +127,7 @@ def _accept(
         calls = [call for call in waiting if call.tool_call_id == id]
     if not calls:
         if paused:
-            raise ApprovalRefused(USED if id in client_results(paused) else NOT_PENDING)
+            raise ApprovalRefused(USED if _has_run(_outer_id(ticket), paused) else NOT_PENDING)
         shown = answer.call and replace(answer.call, tool_call_id=id)
         raise ApprovalRefused(
             LOST if not shown or approvals.fits(ticket, conversation_id, shown, inner=True) else ALTERED
@@ -190,6 +150,11 @@ def _accept(
         raise ApprovalRefused(ALTERED)
 
 
+def _has_run(call_id: str, messages: list[ModelMessage]) -> bool:
+    results = (part for message in messages for part in message.parts if isinstance(part, ToolReturnPart))
+    return any(part.tool_call_id == call_id and part.outcome != 'denied' for part in results)
+
+
 def client_results(messages: Sequence[ModelMessage]) -> dict[str, ToolReturnPart]:
     """The results after the last response, by call id."""
     parts = (part for message in last_exchange(messages) or messages for part in message.parts)
@@ -202,6 +167,19 @@ def _split_prompt(messages: list[ModelMessage]) -> tuple[list[ModelMessage], str
         if isinstance(part, UserPromptPart):
             return [*messages[:-1], *([replace(last, parts=rest)] if rest else [])], part.content
     return messages, None
+
+
+def _with_unsent(
+    prompt: str | Sequence[UserContent], server: list[ModelMessage], client: list[ModelMessage]
+) -> str | Sequence[UserContent]:
+    """The prompt, after the user's messages just before it that never reached the server."""
+    if not client or client[-1].kind != 'request':
+        return prompt
+    known = {text for message in server for text in _prompts(message)}
+    said = (part.content for part in client[-1].parts if isinstance(part, UserPromptPart))
+    if not (unsent := [content for content in said if _text(content) not in known]):
+        return prompt
+    return [item for content in (*unsent, prompt) for item in ([content] if isinstance(content, str) else content)]
 
 
 def _beyond(server: list[ModelMessage], client: list[ModelMessage]) -> list[ModelMessage]:
@@ -224,8 +202,11 @@ def _beyond(server: list[ModelMessage], client: list[ModelMessage]) -> list[Mode
 
 
 def _prompts(message: ModelMessage) -> list[str]:
-    contents = (part.content for part in message.parts if isinstance(part, UserPromptPart))
-    return [c if isinstance(c, str) else ''.join(item for item in c if isinstance(item, str)) for c in contents]
+    return [_text(part.content) for part in message.parts if isinstance(part, UserPromptPart)]
+
+
+def _text(content: str | Sequence[UserContent]) -> str:
+    return content if isinstance(content, str) else ''.join(item for item in content if isinstance(item, str))
 
 
 def _call_ids(messages: Sequence[ModelMessage]) -> set[str]:

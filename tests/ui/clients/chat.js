@@ -4,6 +4,7 @@ import { Chat } from 'sdk-react';
 
 const { api, steps, messages = [] } = JSON.parse(process.argv[2]);
 const errors = [];
+let located = 0;
 const predicates = [ai.lastAssistantMessageIsCompleteWithApprovalResponses, ai.lastAssistantMessageIsCompleteWithToolCalls];
 const chat = new Chat({
   id: 'chat-1',
@@ -13,6 +14,7 @@ const chat = new Chat({
   onError: (error) => errors.push(error.message),
   onToolCall({ toolCall }) {
     if (toolCall.toolName === 'locate') {
+      located += 1;
       chat.addToolOutput({ tool: 'locate', toolCallId: toolCall.toolCallId, output: 'Oslo' });
     }
   },
@@ -28,6 +30,7 @@ async function main() {
   if (messages.length) await ai.validateUIMessages({ messages });
   for (const step of steps) {
     if (step.say) await chat.sendMessage({ text: step.say });
+    else if (step.edit) await chat.sendMessage({ text: step.edit, messageId: chat.messages[0].id });
     else if (step.regenerate) await chat.regenerate();
     else {
       const { approval } = chat.lastMessage.parts.find((part) => part.state === 'approval-requested');
@@ -35,7 +38,7 @@ async function main() {
     }
     await settle();
   }
-  console.log(JSON.stringify({ messages: chat.messages, errors }));
+  console.log(JSON.stringify({ messages: chat.messages, errors, located }));
 }
 
 main();

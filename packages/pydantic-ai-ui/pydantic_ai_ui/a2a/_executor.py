@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterable, Callable
 from typing import Any
 from urllib.parse import quote
 from weakref import WeakValueDictionary
@@ -26,7 +26,8 @@ from .._approvals import Answer, ApprovalRefused, Approvals, read_decision
 from .._events import ERROR_TEXT, NativeEvent, log_failure, new_id
 from .._messages import user_prompt
 from .._request import RequestError
-from .._resume import Watcher, prepare
+from .._resume import prepare
+from .._runs import Watcher, stored_history
 from .._sanitize import WEB_SCHEMES, FilePolicy, sanitized
 from .._waiting import waiting_calls
 from ._parts import APPROVAL_REQUEST, APPROVAL_RESPONSE, dump_part, load_parts, objects
@@ -41,9 +42,7 @@ class A2AExecutor(AgentExecutor):
     Args:
         agent: The agent to run.
         make_deps: Gives the deps for a request, in place of the fixed `deps`. It may be async.
-        load_history: Loads a conversation that a capability stores, or raises `LookupError` for a new one.
-            By default they are kept in memory.
-        max_conversations: How many are kept in memory. Past that, the one that was idle longest is forgotten.
+        max_conversations: How many are kept in memory, without `StepPersistence`. The one idle longest goes first.
         approvals: Signs and checks approval ids.
         allowed_file_url_schemes: A file at any other URL is left out.
         **options: The keywords of `Agent.run`.
@@ -54,7 +53,6 @@ class A2AExecutor(AgentExecutor):
         agent: Agent[Any, Any],
         *,
         make_deps: Callable[[RequestContext], Any] | None = None,
-        load_history: Callable[[str], Awaitable[Sequence[ModelMessage]]] | None = None,
         max_conversations: int = 1000,
         approvals: Approvals | None = None,
         allowed_file_url_schemes: frozenset[str] = WEB_SCHEMES,
@@ -64,7 +62,7 @@ class A2AExecutor(AgentExecutor):
             raise TypeError(f'Unexpected keyword argument {min(unusable)!r}')
         self._agent, self._options, self._make_deps = agent, options, make_deps
         self._approvals, self._files = approvals or Approvals(), FilePolicy(allowed_file_url_schemes)
-        self._load_history, self._max_conversations = load_history, max_conversations
+        self._max_conversations = max_conversations
         self._histories = OrderedDict[str, list[ModelMessage]]()
         self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
@@ -102,27 +100,22 @@ class A2AExecutor(AgentExecutor):
             raise RequestError('parts: has no text, file or data')
         client = list(sanitized([ModelRequest([user_prompt(items)] if items else [])], False, self._files))
         answers = [Answer(str(decision.get('id')), read_decision(decision)) for decision in decisions]
-        history = await self._history(conversation_id)
-        start = await prepare(list(history), client, answers, None, self._approvals, conversation_id)
         options['conversation_id'] = conversation_id
+        stored = await stored_history(self._agent, options)
+        history = stored or self._histories.get(conversation_id, [])
+        start = await prepare(history, client, answers, None, self._approvals, conversation_id, stored=bool(stored))
         artifact_id = new_id()
         try:
             async with start.run(self._agent, None, options, watcher) as events:
                 result = await _relay(events, task, artifact_id)
         finally:
-            if watcher.messages and not self._load_history:
+            if watcher.messages and stored is None:
                 self._remember(conversation_id, list(watcher.messages))
         if isinstance(result.output, DeferredToolRequests):
             await task.requires_input(task.new_agent_message(self._questions(result.output, result)))
         else:
             await task.add_artifact([dump_part(result.output)], artifact_id, name='result', last_chunk=True)
             await task.complete()
-
-    async def _history(self, conversation_id: str) -> Sequence[ModelMessage]:
-        try:
-            return await self._load_history(conversation_id) if self._load_history else self._histories[conversation_id]
-        except LookupError:
-            return ()
 
     def _remember(self, conversation_id: str, messages: list[ModelMessage]) -> None:
         self._histories[conversation_id] = messages

@@ -41,7 +41,7 @@ _POLL_SECONDS, _CANCEL_SECONDS = 0.5, 5
 _tls = functools.cache(httpx.create_ssl_context)  # loading the certificates costs more than a call
 
 
-class A2AToolset(AbstractToolset[Any]):
+class A2AToolset(AbstractToolset[object]):
     """One tool, which sends a message to a remote agent. The calls of one conversation share a remote context.
 
     Args:

@@ -76,6 +76,7 @@ class VercelAIAdapter(UIAdapter[RequestData, UIMessage, BaseChunk, AgentDepsT, O
             approvals=self.approvals,
             known_calls={part.tool_call_id for part in open_parts(self._ui_messages)},
             run_messages=self.run_messages,
+            client_tools=self._external.names,
             sdk_version=self.sdk_version,
             server_message_id=self.server_message_id,
         )

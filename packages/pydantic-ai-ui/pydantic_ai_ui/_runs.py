@@ -1,0 +1,89 @@
+"""Starts the run for a request, with the capabilities that watch and guard it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition
+from pydantic_ai.agent import RunOptions
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
+from pydantic_ai.messages import ModelMessage, ToolCallPart, ToolReturnPart, UserContent
+from pydantic_ai.run import AgentRunEvents
+
+
+class Watcher(AbstractCapability[Any]):
+    """Keeps hold of a run's history, for when the run fails or is cancelled."""
+
+    messages: Sequence[ModelMessage] = ()
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        if not self.messages:  # a sub-agent that is given the run's capabilities comes later
+            self.messages = ctx.messages
+        return self
+
+
+@dataclass
+class ExternalTools(AbstractCapability[Any]):
+    """Notes the tools that the client runs, for the agent and for its sub-agents."""
+
+    names: set[str] = field(default_factory=set[str])
+    reaches_delegates = True
+
+    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        self.names.update(_external(tool_defs))
+        return tool_defs
+
+
+@dataclass
+class OnlyExternal(AbstractCapability[Any]):
+    """Withdraws the client's results for tools that it does not run. Only the run knows the kind of each tool."""
+
+    results: DeferredToolResults
+    calls: list[ToolCallPart]
+
+    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        external = _external(tool_defs)
+        for call in self.calls:
+            if call.tool_name not in external:
+                self.results.calls.pop(call.tool_call_id, None)
+        return tool_defs
+
+
+def _external(tool_defs: list[ToolDefinition]) -> set[str]:
+    return {definition.name for definition in tool_defs if definition.kind == 'external'}
+
+
+@dataclass
+class Start:
+    """The arguments of a run."""
+
+    history: list[ModelMessage]
+    prompt: str | Sequence[UserContent] | None
+    results: DeferredToolResults = field(default_factory=DeferredToolResults)
+    guards: list[AbstractCapability[Any]] = field(default_factory=list[AbstractCapability[Any]])
+    settled: list[ToolReturnPart] = field(default_factory=list[ToolReturnPart])
+    """The decisions on sub-agents' calls, for which the run itself will report no result."""
+
+    def run(
+        self, agent: Agent[Any, Any], output_type: Any, options: RunOptions[Any], *watchers: AbstractCapability[Any]
+    ) -> AgentRunEvents[Any]:
+        """Start the run. It can always pause, whatever the output type says."""
+        options = {
+            **options,
+            'message_history': self.history,
+            'deferred_tool_results': self.results or None,
+            'capabilities': [*(options.get('capabilities') or ()), *self.guards, *watchers],
+            'infer_name': False,  # the variable that it would find is ours
+        }
+        output_type = [output_type or agent.output_type, DeferredToolRequests]
+        return agent.run_stream_events(self.prompt, output_type=output_type, **options)
+
+
+async def stored_history(agent: Agent[Any, Any], options: RunOptions[Any]) -> list[ModelMessage] | None:
+    """The conversation that a capability such as `StepPersistence` will load. `None` if no capability stores it."""
+    found: list[Any] = []
+    CombinedCapability([agent.root_capability, *(options.get('capabilities') or ())]).apply(found.append)
+    load = next((capability.stored_history for capability in found if hasattr(capability, 'stored_history')), None)
+    return await load(id) if load and (id := options.get('conversation_id')) else None
