@@ -107,15 +107,10 @@ from .tools import DeferredToolRequests, DeferredToolResults, RunContext, Tool, 
 from .toolsets import (
     AbstractToolset,
     AgentToolset,
-    ApprovalRequiredToolset,
     CombinedToolset,
     DynamicToolset,
     ExternalToolset,
-    FilteredToolset,
     FunctionToolset,
-    PrefixedToolset,
-    PreparedToolset,
-    RenamedToolset,
     ToolsetFunc,
     ToolsetTool,
     WrapperToolset,
@@ -128,6 +123,7 @@ if TYPE_CHECKING:
     from .format_prompt import format_as_xml
     from .models.concurrency import ConcurrencyLimitedModel
     from .models.instrumented import InstrumentationSettings as InstrumentationSettings
+    from .toolsets import ApprovalRequiredToolset, FilteredToolset, PrefixedToolset, PreparedToolset, RenamedToolset
 
 __all__ = [
     'AgentSpec',
@@ -267,6 +263,7 @@ __getattr__ = lazy_names(
     __name__,
     concurrency='ConcurrencyLimit ConcurrencyLimiter',
     format_prompt='format_as_xml',
+    toolsets='ApprovalRequiredToolset FilteredToolset PrefixedToolset PreparedToolset RenamedToolset',
     **{
         'agent.spec': 'AgentSpec',
         'models.concurrency': 'ConcurrencyLimitedModel',

@@ -32,7 +32,7 @@ class DelegatePaused(BaseException):
     """Unwinds a tool whose delegate has paused. Like a cancellation, it passes `except Exception`."""
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Parent:
     """What a run offers to the runs that its tools start."""
 

@@ -27,7 +27,7 @@ from .messages import ToolReturn
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False, eq=False)
 class FunctionSchema:
     """A function as a model can call it."""
 

@@ -31,7 +31,7 @@ TOOL_DESCRIPTION = 'Give the final answer, which ends the conversation.'
 WRAPPER_KEY = 'response'
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Choice:
     """One structured way for a run to end: a type, or a function that the model supplies the arguments of."""
 

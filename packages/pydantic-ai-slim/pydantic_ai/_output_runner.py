@@ -17,7 +17,7 @@ from .toolsets import AbstractToolset, ToolsetTool
 OutputStep: TypeAlias = Callable[[Any, RunContext[Any]], Awaitable[Any]]
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False, eq=False)
 class OutputTool(ToolsetTool[Any]):
     """A tool whose call ends the run."""
 

@@ -94,7 +94,7 @@ class RunRecord:
         return getattr(self._context(), 'metadata', None)
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class _Summary:
     """The part of a `RunContext` that a result keeps. Unlike the rest, it can be pickled and holds no deps."""
 

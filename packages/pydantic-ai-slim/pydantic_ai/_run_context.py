@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
-from ._utils import BriefRepr
+from ._utils import Record
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,8 +26,8 @@ AgentDepsT = TypeVar('AgentDepsT', default=object, contravariant=True)
 DepsT_co = TypeVar('DepsT_co', default=object, covariant=True)
 
 
-@dataclass(kw_only=True, repr=False)
-class RunContext(BriefRepr, Generic[DepsT_co]):
+@dataclass(kw_only=True, repr=False, eq=False)
+class RunContext(Record, Generic[DepsT_co]):
     """The state of a run at one step or one tool call."""
 
     deps: DepsT_co = field(repr=False)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ADVICE = 'Give each agent a `name` of its own, or each run a prompt of its own.'
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class StoredRun:
     """What one run had done. `output` is JSON, if it had finished and its output comes back whole from that."""
 

@@ -38,8 +38,17 @@ def evolve(original: T, **changes: Any) -> T:
     return copy
 
 
-class BriefRepr:
-    """Gives a dataclass a repr that leaves out the fields at their defaults."""
+class Record:
+    """Equality and a repr for dataclasses, which would otherwise compile their own of each at every start.
+
+    The repr leaves out the fields that are at their defaults.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        names = [field.name for field in dataclasses.fields(cast(Any, self)) if field.compare]
+        return [getattr(self, name) for name in names] == [getattr(other, name) for name in names]
 
     def __repr__(self) -> str:
         shown = (
@@ -99,6 +108,6 @@ def lazy_names(package: str, **modules: str) -> Callable[[str], Any]:
     def get(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f'module {package!r} has no attribute {name!r}')
-        return getattr(importlib.import_module(f'{package}.{homes[name]}'), name)
+        return getattr(importlib.import_module(f'.{homes[name]}', package), name)
 
     return get

@@ -9,7 +9,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from ._utils import BriefRepr
+from ._utils import Record
 from .exceptions import UserError
 from .messages import UploadedFile
 
@@ -31,8 +31,8 @@ ImageSize = Literal['auto', '1024x1024', '1024x1536', '1536x1024', '512', '1K', 
 MAX_X_HANDLES = 10
 
 
-@dataclass(kw_only=True, repr=False)
-class AbstractNativeTool(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class AbstractNativeTool(Record):
     """A tool of the provider's. A model that lacks it is an error, unless the tool is `optional`."""
 
     kind: str = 'unknown'
@@ -58,7 +58,7 @@ class WebSearchUserLocation(TypedDict, total=False):
     timezone: str
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class WebSearchTool(AbstractNativeTool):
     """Searches the web."""
 
@@ -71,7 +71,7 @@ class WebSearchTool(AbstractNativeTool):
     external_web_access: bool | None = None
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class WebFetchTool(AbstractNativeTool):
     """Reads web pages."""
 
@@ -83,7 +83,7 @@ class WebFetchTool(AbstractNativeTool):
     max_content_tokens: int | None = None
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class CodeExecutionTool(AbstractNativeTool):
     """Runs code in the provider's sandbox."""
 
@@ -91,7 +91,7 @@ class CodeExecutionTool(AbstractNativeTool):
     files: list[UploadedFile] | None = None
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class FileSearchTool(AbstractNativeTool):
     """Searches files that are stored with the provider."""
 
@@ -100,7 +100,7 @@ class FileSearchTool(AbstractNativeTool):
     max_num_results: int | None = None
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class ImageGenerationTool(AbstractNativeTool):
     """Makes or edits images."""
 
@@ -117,7 +117,7 @@ class ImageGenerationTool(AbstractNativeTool):
     aspect_ratio: ImageAspectRatio | None = None
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class XSearchTool(AbstractNativeTool):
     """Searches posts on X. Only xAI's models have it."""
 
@@ -137,7 +137,7 @@ class XSearchTool(AbstractNativeTool):
             raise UserError(f'X search takes at most {MAX_X_HANDLES} handles')
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class MCPServerTool(AbstractNativeTool):
     """An MCP server that the provider connects to."""
 

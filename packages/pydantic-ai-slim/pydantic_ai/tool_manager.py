@@ -62,7 +62,7 @@ class ValidatedToolCall(Generic[AgentDepsT]):
     """A signal from validation, such as `ApprovalRequired`, to raise in place of running the tool."""
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class ToolManager(Generic[AgentDepsT]):
     """The tools of one step. `for_run_step` gives the manager of the next."""
 

@@ -15,7 +15,7 @@ from ._function_schema import FunctionSchema, describe
 from ._hints import function_name
 from ._json import Json, snapshot
 from ._run_context import AgentDepsT, RunContext
-from ._utils import BriefRepr, evolve, resolve
+from ._utils import Record, evolve, resolve
 from ._validation import ANY_OBJECT, GenerateToolJsonSchema
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ ObjectJsonSchema: TypeAlias = dict[str, Any]
 ToolKind: TypeAlias = Literal['function', 'output', 'external', 'unapproved']
 
 
-@dataclass(kw_only=True, repr=False)
-class ToolDefinition(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ToolDefinition(Record):
     """A tool as the model sees it, and how its calls are to be run."""
 
     name: str

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 from typing_extensions import Self
 
-from ._utils import BriefRepr, evolve
+from ._utils import Record, evolve
 from .exceptions import UsageLimitExceeded
 
 
-@dataclass(kw_only=True, repr=False)
-class UsageBase(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class UsageBase(Record):
     """Token counts. Input includes cached tokens, and output includes thinking."""
 
     input_tokens: int = 0
@@ -67,7 +67,7 @@ class RequestUsage(UsageBase):
     requests: ClassVar[int] = 1
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class RunUsage(UsageBase):
     """The usage of a run, including the runs that its tools started."""
 
@@ -97,8 +97,8 @@ class RunUsage(UsageBase):
         return self
 
 
-@dataclass(kw_only=True, repr=False)
-class UsageLimits(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class UsageLimits(Record):
     """Limits on a run and its delegates. `None` turns one off."""
 
     request_limit: int | None = 50

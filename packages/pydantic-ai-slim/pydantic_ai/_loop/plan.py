@@ -21,7 +21,7 @@ EndStrategy: TypeAlias = Literal['early', 'graceful', 'exhaustive']
 EventStreamHandler: TypeAlias = Callable[[RunContext[AgentDepsT], AsyncIterable[AgentStreamEvent]], Awaitable[None]]
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class SystemPrompt:
     """A text or a function. One with a `dynamic_ref` is written anew for each run."""
 
@@ -29,7 +29,7 @@ class SystemPrompt:
     dynamic_ref: str | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False, eq=False)
 class Plan:
     """`ctx` holds the model, deps, prompt and history."""
 

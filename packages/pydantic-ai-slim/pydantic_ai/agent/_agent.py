@@ -129,7 +129,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
     @property
     def output_type(self) -> OutputSpec[OutputDataT]:
         """What its runs end with."""
-        return cast(Any, self._output_type)
+        return self._output_type
 
     @property
     def toolsets(self) -> Sequence[AbstractToolset[AgentDepsT]]:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from .._nodes import AgentNode, NodeResult
 from .._utils import lazy_names
 from ..output import OutputContext
-from ..toolsets import ApprovalRequiredToolset
 from .abstract import (
     AbstractCapability,
     RawToolArgs,
@@ -19,6 +18,7 @@ from .abstract import (
 from .combined import CombinedCapability
 
 if TYPE_CHECKING:
+    from ..toolsets import ApprovalRequiredToolset
     from .capability import Capability
     from .compaction import Compaction
     from .deferred import HandleDeferredToolCalls
@@ -96,4 +96,5 @@ __getattr__ = lazy_names(
     web='WebFetch WebSearch',
     wrapper='WrapperCapability',
     x_search='XSearch',
+    **{'.toolsets': 'ApprovalRequiredToolset'},
 )

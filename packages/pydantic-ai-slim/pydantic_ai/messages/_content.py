@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Discriminator, TypeAdapter
 
-from .._utils import BriefRepr
+from .._utils import Record
 
 # Spelled out because the system's own table differs from machine to machine.
 _MEDIA_TYPES = {
@@ -55,7 +55,7 @@ class LazySerializer:
         return self._serializers[owner]
 
 
-class _Media(BriefRepr):
+class _Media(Record):
     media_type: str
 
     @property
@@ -64,7 +64,7 @@ class _Media(BriefRepr):
         return _FORMATS.get(self.media_type) or self.media_type.rpartition('/')[2]
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class FileUrl(_Media):
     """A file that the provider fetches, or that we download for a provider that cannot."""
 
@@ -83,28 +83,28 @@ class FileUrl(_Media):
         self.identifier = self.identifier or _short_hash(self.url.encode())
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class ImageUrl(FileUrl):
     """The URL of an image."""
 
     kind: Literal['image-url'] = 'image-url'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class AudioUrl(FileUrl):
     """The URL of a sound file."""
 
     kind: Literal['audio-url'] = 'audio-url'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class DocumentUrl(FileUrl):
     """The URL of a document."""
 
     kind: Literal['document-url'] = 'document-url'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class VideoUrl(FileUrl):
     """The URL of a video."""
 
@@ -200,7 +200,7 @@ class BinaryImage(BinaryContent):
             raise ValueError(f"The media type of a BinaryImage starts with 'image/', but got {self.media_type!r}")
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class UploadedFile(_Media):
     """A file that was uploaded to a provider beforehand."""
 
@@ -217,8 +217,8 @@ class UploadedFile(_Media):
         self.identifier = self.identifier or _short_hash(self.file_id.encode())
 
 
-@dataclass(repr=False)
-class TextContent(BriefRepr):
+@dataclass(repr=False, eq=False)
+class TextContent(Record):
     """Text with metadata that is stored but not sent to the model."""
 
     content: str
@@ -227,8 +227,8 @@ class TextContent(BriefRepr):
     kind: Literal['text-content'] = 'text-content'
 
 
-@dataclass(repr=False)
-class CachePoint(BriefRepr):
+@dataclass(repr=False, eq=False)
+class CachePoint(Record):
     """Marks the end of a prefix that the provider should cache. Providers that cache by themselves skip it."""
 
     kind: Literal['cache-point'] = 'cache-point'

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Discriminator
 
-from .._utils import BriefRepr, evolve
+from .._utils import Record, evolve
 from ._content import UserContent
 from ._messages import ModelResponsePart
 from ._parts import BaseToolCallPart, RetryPromptPart, TextPart, ThinkingPart, ToolCallPart, ToolReturnPart
@@ -20,8 +20,8 @@ def _expect(part: Any, kind: type, delta: object) -> Any:
     return part
 
 
-@dataclass(repr=False)
-class TextPartDelta(BriefRepr):
+@dataclass(repr=False, eq=False)
+class TextPartDelta(Record):
     """More text for a `TextPart`."""
 
     content_delta: str
@@ -33,8 +33,8 @@ class TextPartDelta(BriefRepr):
         return evolve(text, content=text.content + self.content_delta)
 
 
-@dataclass(repr=False)
-class ThinkingPartDelta(BriefRepr):
+@dataclass(repr=False, eq=False)
+class ThinkingPartDelta(Record):
     """More reasoning for a `ThinkingPart`, or its new signature."""
 
     content_delta: str | None = None
@@ -48,8 +48,8 @@ class ThinkingPartDelta(BriefRepr):
         return evolve(old, content=content, signature=self.signature_delta or old.signature)
 
 
-@dataclass(kw_only=True, repr=False)
-class ToolCallPartDelta(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ToolCallPartDelta(Record):
     """More of a tool call's name or arguments."""
 
     tool_name_delta: str | None = None
@@ -69,8 +69,8 @@ ModelResponsePartDelta: TypeAlias = Annotated[
 ]
 
 
-@dataclass(repr=False)
-class PartStartEvent(BriefRepr):
+@dataclass(repr=False, eq=False)
+class PartStartEvent(Record):
     """A part of the response has begun. The part holds its first piece of content."""
 
     index: int
@@ -79,8 +79,8 @@ class PartStartEvent(BriefRepr):
     event_kind: Literal['part_start'] = 'part_start'
 
 
-@dataclass(repr=False)
-class PartDeltaEvent(BriefRepr):
+@dataclass(repr=False, eq=False)
+class PartDeltaEvent(Record):
     """The part at `index` has grown."""
 
     index: int
@@ -88,8 +88,8 @@ class PartDeltaEvent(BriefRepr):
     event_kind: Literal['part_delta'] = 'part_delta'
 
 
-@dataclass(repr=False)
-class PartEndEvent(BriefRepr):
+@dataclass(repr=False, eq=False)
+class PartEndEvent(Record):
     """A part that streamed (text, thinking or a call) is whole."""
 
     index: int
@@ -98,8 +98,8 @@ class PartEndEvent(BriefRepr):
     event_kind: Literal['part_end'] = 'part_end'
 
 
-@dataclass(kw_only=True, repr=False)
-class FinalResultEvent(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class FinalResultEvent(Record):
     """The part that has just begun may be the run's output. A later tool call or retry can still overtake it."""
 
     tool_name: str | None
@@ -107,8 +107,8 @@ class FinalResultEvent(BriefRepr):
     event_kind: Literal['final_result'] = 'final_result'
 
 
-@dataclass(repr=False)
-class ToolCallEvent(BriefRepr):
+@dataclass(repr=False, eq=False)
+class ToolCallEvent(Record):
     """A call is about to be handled."""
 
     part: ToolCallPart
@@ -121,22 +121,22 @@ class ToolCallEvent(BriefRepr):
         return self.part.tool_call_id
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class FunctionToolCallEvent(ToolCallEvent):
     """A function tool is about to be called."""
 
     event_kind: Literal['function_tool_call'] = 'function_tool_call'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class OutputToolCallEvent(ToolCallEvent):
     """An output tool is about to be called."""
 
     event_kind: Literal['output_tool_call'] = 'output_tool_call'
 
 
-@dataclass(repr=False)
-class ToolResultEvent(BriefRepr):
+@dataclass(repr=False, eq=False)
+class ToolResultEvent(Record):
     """A call has its result."""
 
     part: ToolReturnPart | RetryPromptPart
@@ -155,22 +155,22 @@ class ToolResultEvent(BriefRepr):
         return self.part
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class FunctionToolResultEvent(ToolResultEvent):
     """A function tool has its result."""
 
     event_kind: Literal['function_tool_result'] = 'function_tool_result'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class OutputToolResultEvent(ToolResultEvent):
     """An output tool has its result."""
 
     event_kind: Literal['output_tool_result'] = 'output_tool_result'
 
 
-@dataclass(kw_only=True, repr=False)
-class DelegateEvent(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class DelegateEvent(Record):
     """An event of an agent that one of this run's tools is running. Deeper delegates nest."""
 
     event: AgentStreamEvent

@@ -12,7 +12,7 @@ from pydantic_core import core_schema
 
 from .._json import Json
 from .._prices import price
-from .._utils import BriefRepr, now
+from .._utils import Record, now
 from ..usage import RequestUsage
 from ._content import BinaryContent, BinaryImage
 from ._parts import (
@@ -80,8 +80,8 @@ else:
     _Parts = list  # pydantic validates a `Sequence` in Python, and a list natively
 
 
-@dataclass(repr=False)
-class ModelRequest(BriefRepr):
+@dataclass(repr=False, eq=False)
+class ModelRequest(Record):
     """What is sent to the model in one step."""
 
     parts: _Parts[ModelRequestPart]
@@ -100,8 +100,8 @@ class ModelRequest(BriefRepr):
         return cls([UserPromptPart(user_prompt)], instructions=instructions)
 
 
-@dataclass(repr=False)
-class ModelResponse(BriefRepr):
+@dataclass(repr=False, eq=False)
+class ModelResponse(Record):
     """What the model answered in one step."""
 
     parts: _Parts[ModelResponsePart]

@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, core_schema
 from typing_extensions import TypeVar
 
 from .._json import Json, as_object, dumps, scrub
-from .._utils import BriefRepr, new_call_id, now
+from .._utils import Record, new_call_id, now
 from ..exceptions import ModelRetry, UserError
 from ._content import FILE_TYPES, AnyBinary, LazySerializer, MultiModalContent, UserContent
 from ._stored import StoredValue, store
@@ -22,8 +22,8 @@ ValueT = TypeVar('ValueT', default=Any)
 MAX_ECHOED_INPUT = 2000
 
 
-@dataclass(repr=False)
-class SystemPromptPart(BriefRepr):
+@dataclass(repr=False, eq=False)
+class SystemPromptPart(Record):
     """A system prompt. Unlike instructions, it stays in the history."""
 
     content: str
@@ -34,8 +34,8 @@ class SystemPromptPart(BriefRepr):
     part_kind: Literal['system-prompt'] = 'system-prompt'
 
 
-@dataclass(repr=False)
-class UserPromptPart(BriefRepr):
+@dataclass(repr=False, eq=False)
+class UserPromptPart(Record):
     """What the user said."""
 
     content: str | Sequence[UserContent]
@@ -44,8 +44,8 @@ class UserPromptPart(BriefRepr):
     part_kind: Literal['user-prompt'] = 'user-prompt'
 
 
-@dataclass(repr=False)
-class ToolReturn(BriefRepr, Generic[ValueT]):
+@dataclass(repr=False, eq=False)
+class ToolReturn(Record, Generic[ValueT]):
     """A tool's result with extras: `content` is shown to the model after it, and `metadata` is only stored."""
 
     return_value: ValueT
@@ -55,8 +55,8 @@ class ToolReturn(BriefRepr, Generic[ValueT]):
     kind: Literal['tool-return'] = 'tool-return'
 
 
-@dataclass(repr=False)
-class BaseToolReturnPart(BriefRepr):
+@dataclass(repr=False, eq=False)
+class BaseToolReturnPart(Record):
     """The result of a tool call."""
 
     tool_name: str
@@ -109,15 +109,15 @@ class BaseToolReturnPart(BriefRepr):
         return self.content is not None
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class ToolReturnPart(BaseToolReturnPart):
     """The result of a tool that we ran."""
 
     part_kind: Literal['tool-return'] = 'tool-return'
 
 
-@dataclass(repr=False)
-class RetryPromptPart(BriefRepr):
+@dataclass(repr=False, eq=False)
+class RetryPromptPart(Record):
     """Tells the model what was wrong with a call, or with its answer if `tool_name` is `None`."""
 
     content: Annotated[list[Json] | str, PlainSerializer(store, when_used='json')]
@@ -155,8 +155,8 @@ def _echo(value: Any) -> Any:
     return stored if len(text) <= MAX_ECHOED_INPUT else text[:MAX_ECHOED_INPUT] + '...'
 
 
-@dataclass(kw_only=True, repr=False)
-class ProviderPart(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ProviderPart(Record):
     """What every part of a response can carry for the provider that made it."""
 
     id: str | None = None
@@ -164,7 +164,7 @@ class ProviderPart(BriefRepr):
     provider_details: Json | None = None
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class TextPart(ProviderPart):
     """Text from the model."""
 
@@ -177,7 +177,7 @@ class TextPart(ProviderPart):
         return bool(self.content)
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class ThinkingPart(ProviderPart):
     """The model's reasoning. The signature is sent back only to the provider that made it."""
 
@@ -191,7 +191,7 @@ class ThinkingPart(ProviderPart):
         return bool(self.content)
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class FilePart(ProviderPart):
     """A file that the model made."""
 
@@ -204,7 +204,7 @@ class FilePart(ProviderPart):
         return bool(self.content.data)
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class CompactionPart(ProviderPart):
     """A provider's own summary of the conversation before it."""
 
@@ -214,7 +214,7 @@ class CompactionPart(ProviderPart):
     part_kind: Literal['compaction'] = 'compaction'
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class BaseToolCallPart(ProviderPart):
     """A call of a tool. `args` is a dict, or JSON text as the model wrote it."""
 
@@ -241,21 +241,21 @@ class BaseToolCallPart(ProviderPart):
         return bool(self.args)
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class ToolCallPart(BaseToolCallPart):
     """A call that we are to run."""
 
     part_kind: Literal['tool-call'] = 'tool-call'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class NativeToolCallPart(BaseToolCallPart):
     """A call that the provider ran."""
 
     part_kind: Literal['builtin-tool-call'] = 'builtin-tool-call'
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class NativeToolReturnPart(BaseToolReturnPart):
     """The result of a tool that the provider ran."""
 

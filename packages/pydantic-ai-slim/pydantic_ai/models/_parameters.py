@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .._json import dumps
-from .._utils import BriefRepr
+from .._utils import Record
 from ..exceptions import UserError
 from ..messages import ModelMessage, ModelRequest
 from ..native_tools import AbstractNativeTool
@@ -16,8 +16,8 @@ from ..settings import ToolChoice
 from ..tools import ToolDefinition
 
 
-@dataclass(kw_only=True, repr=False)
-class ModelRequestParameters(BriefRepr):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ModelRequestParameters(Record):
     """The tools on offer, and the form that the answer must take."""
 
     function_tools: list[ToolDefinition] = field(default_factory=list[ToolDefinition])

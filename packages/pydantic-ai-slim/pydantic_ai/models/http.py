@@ -122,10 +122,13 @@ class HttpModel(Model):
     def check_options(self, tool: AbstractNativeTool, *honoured: str) -> None:
         """Warn of a native tool's options that were set and are not honoured. Refuse if they restrict it."""
         for field in dataclasses.fields(tool):
-            if field.name not in (*honoured, 'kind', 'optional') and getattr(tool, field.name) != field.default:
-                if field.name.startswith(('allowed_', 'blocked_', 'excluded_')) or field.name == 'external_web_access':
-                    raise UserError(f'{self!r} cannot enforce `{field.name}` of {type(tool).__name__}')
-                self.warn(f'`{field.name}` of {type(tool).__name__}')
+            name, value = field.name, getattr(tool, field.name)
+            if name in (*honoured, 'kind', 'optional') or value == field.default:
+                continue
+            if not name.startswith(('allowed_', 'blocked_', 'excluded_', 'external_web_access')):
+                self.warn(f'`{name}` of {type(tool).__name__}')
+            elif name.startswith('allowed_') or value not in ([], True):
+                raise UserError(f'{self!r} cannot enforce `{name}` of {type(tool).__name__}')
 
     @property
     def model_name(self) -> str:

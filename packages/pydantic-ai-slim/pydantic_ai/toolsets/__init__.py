@@ -1,16 +1,21 @@
 """Collections of tools, and ways to combine and change them."""
 
+from typing import TYPE_CHECKING
+
+from .._utils import lazy_names
 from .abstract import AbstractToolset, ToolsetTool
-from .approval_required import ApprovalRequiredToolset
 from .combined import CombinedToolset
 from .dynamic import AgentToolset, DynamicToolset, ToolsetFunc
 from .external import ExternalToolset
-from .filtered import FilteredToolset
 from .function import FunctionToolset
-from .prefixed import PrefixedToolset
-from .prepared import PreparedToolset
-from .renamed import RenamedToolset
 from .wrapper import WrapperToolset
+
+if TYPE_CHECKING:
+    from .approval_required import ApprovalRequiredToolset
+    from .filtered import FilteredToolset
+    from .prefixed import PrefixedToolset
+    from .prepared import PreparedToolset
+    from .renamed import RenamedToolset
 
 __all__ = [
     'AbstractToolset',
@@ -28,3 +33,12 @@ __all__ = [
     'ToolsetTool',
     'WrapperToolset',
 ]
+
+__getattr__ = lazy_names(
+    __name__,
+    approval_required='ApprovalRequiredToolset',
+    filtered='FilteredToolset',
+    prefixed='PrefixedToolset',
+    prepared='PreparedToolset',
+    renamed='RenamedToolset',
+)

@@ -12,8 +12,10 @@ from ..tools import ToolDefinition
 from .abstract import ToolsetTool
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Routed(ToolsetTool[Any]):
+    """A tool, and where it came from."""
+
     target: Any
     inner: ToolsetTool[Any]
 

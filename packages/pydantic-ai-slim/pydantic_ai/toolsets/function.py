@@ -69,7 +69,7 @@ class ToolDecorators(Generic[AgentDepsT]):
         return register if func is None else register(func)
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False, eq=False)
 class FunctionToolsetTool(ToolsetTool[AgentDepsT]):
     """A tool of a `FunctionToolset`, with its function."""
 
