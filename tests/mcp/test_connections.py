@@ -255,7 +255,7 @@ async def test_certificates_are_checked(tmp_path):
     with serving(build().streamable_http_app(), ssl_certfile=pem) as host:
         with pytest.raises(MCPError, match='certificate'):
             await offered(MCPToolset(f'https://{host}/mcp'))
-        for verify in str(trusted), ssl.create_default_context(cafile=trusted), False:
+        for verify in str(trusted), trusted, ssl.create_default_context(cafile=trusted), False:
             assert 'add' in await offered(MCPToolset(f'https://{host}/mcp', verify=verify))
 
 

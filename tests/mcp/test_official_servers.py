@@ -116,3 +116,9 @@ async def test_filesystem(tmp_path):
         assert (await answer(toolset, 'read_text_file', path=str(note))).content == {'content': 'héllo\n'}
         assert (await answer(toolset, 'read_media_file', path=str(picture))).content.data == picture.read_bytes()
         assert 'Access denied' in (await answer(toolset, 'list_directory', path=str(tmp_path))).content
+
+
+async def test_sampling_counts_in_the_runs_usage(everything):
+    model = scripted(call('trigger-sampling-request', prompt='Hi'), 'Done.')
+    result = await Agent(model, toolsets=[MCPToolset(everything, sampling_model=scripted('Lent.'))]).run('Go')
+    assert result.usage.requests == 3

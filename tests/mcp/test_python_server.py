@@ -1,15 +1,16 @@
 """The Python server, which speaks protocol 2026-07-28, over every transport."""
 
 import asyncio
+import base64
 from typing import Annotated
 
 import pytest
 from mcp import types
 from mcp.server import MCPServer, Server
-from mcp.server.mcpserver import Elicit, Resolve
+from mcp.server.mcpserver import Elicit, Resolve, Sample
 from pydantic import BaseModel
 
-from pydantic_ai import Agent, BinaryImage, UserError
+from pydantic_ai import Agent, BinaryImage, UsageLimitExceeded, UsageLimits, UserError
 from pydantic_ai.mcp import MCPError, MCPToolset
 from tests.mcp.helpers import SAMPLE, Process, answer, offered, until
 from tests.mcp.sample_server import build
@@ -201,3 +202,43 @@ async def test_results(content, structured, expected):
 def test_bad_arguments(client, options, message):
     with pytest.raises(UserError, match=message):
         MCPToolset(client, **options)
+
+
+def poet():
+    server = MCPServer('poet', log_level=None)
+
+    def request():
+        return Sample([types.SamplingMessage(role='user', content=types.TextContent(text='Write'))], max_tokens=9)
+
+    @server.tool()
+    async def poem(reply: Annotated[types.CreateMessageResult, Resolve(request)]) -> str:
+        return reply.content.text
+
+    return server
+
+
+async def test_sampling_counts_for_the_run_that_caused_it():
+    toolset = MCPToolset(poet(), sampling_model=scripted(*['A poem.'] * 4))
+
+    def run(calls, **options):
+        return Agent(scripted([call('poem') for _ in range(calls)], 'Done.'), toolsets=[toolset]).run('Go', **options)
+
+    assert [result.usage.requests for result in await asyncio.gather(run(1), run(3))] == [3, 5]
+    with pytest.raises(UsageLimitExceeded):
+        await run(1, usage_limits=UsageLimits(request_limit=1))
+    assert len(toolset.sampling_model.seen) == 4
+
+
+@pytest.mark.parametrize('data', ['a', 'é', 'a!b!c!d!'])
+async def test_a_damaged_file_fails_the_call_and_not_the_run(data):
+    server = MCPServer('camera', log_level=None)
+    server.add_tool(lambda: types.ImageContent(data=data, mime_type='image/png'), 'snap')
+    part = await answer(MCPToolset(server), 'snap')
+    assert part.outcome == 'failed' and 'base64' in part.content
+
+
+@pytest.mark.parametrize('text', [base64.encodebytes, base64.urlsafe_b64encode, lambda b: base64.b64encode(b)[:-2]])
+async def test_a_file_arrives_whole_in_any_dialect_of_base64(text):
+    server, data = MCPServer('camera', log_level=None), bytes(range(256))
+    server.add_tool(lambda: types.ImageContent(data=text(data).decode(), mime_type='image/png'), 'snap')
+    assert (await answer(MCPToolset(server), 'snap')).content.data == data

@@ -65,16 +65,22 @@ class ServerAccess:
 
     async def read_resource(self, uri: str | types.Resource) -> str | BinaryContent | list[str | BinaryContent]:
         """A resource's content, or a list if it has several parts."""
-        address = uri.uri if isinstance(uri, types.Resource) else str(uri)
-        result = await self._request(lambda client: client.read_resource(address))
-        return one_or_all([from_block(part) for part in result.contents])
+
+        async def read(client: Client) -> Any:
+            result = await client.read_resource(uri.uri if isinstance(uri, types.Resource) else str(uri))
+            return one_or_all([from_block(part) for part in result.contents])
+
+        return await self._request(read)
 
     async def get_prompt(self, name: str, arguments: dict[str, str] | None = None) -> PromptResult:
         """A prompt, with its arguments filled in."""
-        result = await self._request(lambda client: client.get_prompt(name, arguments))
-        return PromptResult(
-            [prompt_message(m.role, m.content) for m in result.messages], result.description, result.meta
-        )
+
+        async def get(client: Client) -> PromptResult:
+            result = await client.get_prompt(name, arguments)
+            messages = [prompt_message(message.role, message.content) for message in result.messages]
+            return PromptResult(messages, result.description, result.meta)
+
+        return await self._request(get)
 
     def _client(self) -> Client:
         if (connection := self._pool.live(self._identity)) is None:

@@ -15,7 +15,10 @@ from mcp import Client, types
 from mcp.client import IncomingMessage
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from pydantic_ai.tool_manager import Meter
+
 from ._errors import Attempt, MCPError, Undelivered, current_attempt, innermost, reason
+from ._handlers import payers
 from ._transports import Address, Identity, Line
 
 T = TypeVar('T')
@@ -65,9 +68,11 @@ class Connection:
         self._listing = asyncio.Lock()
         self._changes, self._hears_changes = 0, True
         self._last_call = 0.0
+        self._payers: list[Meter] = []
         self.opened, self.usable = False, True
         # A shared connection must not carry the context variables of the run that happened to open it.
         context = contextvars.copy_context() if identity.owner else contextvars.Context()
+        context.run(payers.set, self._payers)
         self.task = asyncio.get_running_loop().create_task(self._own(), context=context)
         self.task.add_done_callback(lambda _: (self.close(), self._settled.set()))
 
@@ -177,8 +182,13 @@ class Connection:
                 self.close()
 
     async def call(self, send: Callable[[Client], Awaitable[T]]) -> T:
-        """Make a request that may change the list of tools."""
-        result, tools = await self.request(send), self.offers.tools
+        """Make a request that may ask for completions, or change the list of tools."""
+        self._payers += (own := payers.get()[:1])
+        try:
+            result, tools = await self.request(send), self.offers.tools
+        finally:
+            for meter in own:
+                self._payers.remove(meter)
         if self._settings.address.transport == 'http' and tools and tools.list_changed:
             self._last_call = time.monotonic()
         return result

@@ -62,8 +62,13 @@ def from_block(block: Any) -> str | BinaryContent | dict[str, Any]:
 
 
 def _file(data: str, media_type: str | None) -> BinaryContent:
-    content = BinaryContent(base64.b64decode(data), media_type=media_type or 'application/octet-stream')
-    return BinaryContent.narrow_type(content)
+    # Left to itself, `b64decode` drops the characters that it does not know, and gives other bytes.
+    digits = ''.join(data.split()).rstrip('=').replace('-', '+').replace('_', '/')
+    try:
+        decoded = base64.b64decode(digits + '=' * (-len(digits) % 4), validate=True)
+    except ValueError:
+        raise ValueError('a file is not valid base64') from None
+    return BinaryContent.narrow_type(BinaryContent(decoded, media_type=media_type or 'application/octet-stream'))
 
 
 def one_or_all(items: list[Any]) -> Any:

@@ -7,6 +7,7 @@ import inspect
 import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -18,6 +19,7 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelRequest, SystemPromptPart
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tool_manager import Meter
 
 from ._content import as_history, prompt_message
 
@@ -30,6 +32,12 @@ ElicitationHandler: TypeAlias = Callable[[str, Any, types.ElicitRequestParams, C
 RootList: TypeAlias = Sequence[str | os.PathLike[str] | types.Root]
 Roots: TypeAlias = RootList | Callable[[ClientRequestContext], RootList | Awaitable[RootList]]
 Callback: TypeAlias = Callable[..., Any]
+
+payers = ContextVar[Sequence[Meter]]('payers', default=())
+"""The runs that a request for a completion may be for. The first pays.
+
+Within a call that is its run. Where the transport does not tie a request to a call, it is all that have one under way.
+"""
 
 _FIELD_TYPES: dict[str, Any] = {'string': str, 'number': float, 'integer': int, 'boolean': bool, 'array': list[str]}
 
@@ -80,7 +88,15 @@ def sampling_by_model(model: Model | str) -> Callback:
             settings['temperature'] = params.temperature
         if params.stop_sequences:
             settings['stop_sequences'] = params.stop_sequences
-        response = await model_request(model, history, model_settings=settings)
+        meter = next(iter(payers.get()), None) or Meter(None, None, None)
+        response = None
+        meter.begin_request()
+        try:
+            response = await model_request(model, history, model_settings=settings)
+        finally:
+            meter.end_request(response)
+        assert response is not None
+        meter.check_response(response)
         stop = 'maxTokens' if response.finish_reason == 'length' else 'endTurn'
         return _completion(response.text or '', response.model_name or 'unknown', stop)
 

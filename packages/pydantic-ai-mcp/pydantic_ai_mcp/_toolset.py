@@ -239,25 +239,31 @@ class MCPToolset(AbstractToolset[AgentDepsT], ServerAccess):
             use_task = name == own_name and (support == 'required' or (support == 'optional' and self.prefer_tasks))
             return await self.direct_call_tool(name, args, metadata, use_task)
 
-        if self.process_tool_call:
-            return await self.process_tool_call(ctx, call, own_name, tool_args)
-        return await call(own_name, tool_args)
+        meter = ctx.tool_manager and ctx.tool_manager.parent.meter
+        token = handlers.payers.set([meter] if meter else [])
+        try:
+            if self.process_tool_call:
+                return await self.process_tool_call(ctx, call, own_name, tool_args)
+            return await call(own_name, tool_args)
+        finally:
+            handlers.payers.reset(token)
 
     async def direct_call_tool(
         self, name: str, args: dict[str, Any], metadata: dict[str, Any] | None = None, use_task: bool = False
     ) -> ToolResult:
         """Call a tool by the server's name for it. Errors are raised as `tool_error_behavior` says."""
 
-        async def send(client: Client) -> types.CallToolResult:
+        async def send(client: Client) -> tuple[bool, ToolResult]:
             token = as_task.set(use_task)
             try:
-                return await client.call_tool(name, args, None, self._on_progress, meta=cast(Any, metadata))
+                result = await client.call_tool(name, args, None, self._on_progress, meta=cast(Any, metadata))
             finally:
                 as_task.reset(token)
+            return result.is_error, error_text(result) if result.is_error else from_result(result)
 
         behavior = self.tool_error_behavior
         try:
-            result = await self._pool.use(self._known_identity(), lambda connection: connection.call(send))
+            failed, result = await self._pool.use(self._known_identity(), lambda connection: connection.call(send))
         except MCPError as error:
             if behavior == 'error':
                 raise
@@ -265,11 +271,11 @@ class MCPToolset(AbstractToolset[AgentDepsT], ServerAccess):
             raise (ModelRetry if behavior == 'retry' and error.code is not None else ToolFailed)(
                 error.message
             ) from error
-        if not result.is_error:
-            return from_result(result)
+        if not failed:
+            return result
         if behavior == 'error':
-            raise MCPError(f'{self._pool.settings.server} reported that {name!r} failed: {error_text(result)}')
-        raise (ModelRetry if behavior == 'retry' else ToolFailed)(error_text(result))
+            raise MCPError(f'{self._pool.settings.server} reported that {name!r} failed: {result}')
+        raise (ModelRetry if behavior == 'retry' else ToolFailed)(result)
 
 
 def set_sampling_model(agent: Agent[Any, Any], model: Model | str | None = None) -> None:

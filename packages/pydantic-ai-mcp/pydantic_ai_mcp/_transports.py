@@ -161,7 +161,7 @@ class Line:
         library: Any = httpx if isinstance(self.identity.auth, httpx.Auth) else httpx2
         verify = self.address.verify
         if not isinstance(verify, ssl.SSLContext) and verify is not False:
-            verify = await anyio.to_thread.run_sync(_tls_context, verify if isinstance(verify, str) else None)
+            verify = await anyio.to_thread.run_sync(_tls_context, None if verify in (None, True) else str(verify))
         # Streams stay open for as long as the connection does. Requests have the toolset's time-outs.
         return library.AsyncClient(verify=verify, timeout=None, limits=library.Limits(max_connections=None))
 
