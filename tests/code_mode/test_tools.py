@@ -198,6 +198,17 @@ errors"""
     assert reply(await coder('await picky(n=0)', picky).run('go')).outcome == 'failed'
 
 
+async def test_a_validation_error_inside_a_tool_does_not_hide_what_took_effect():
+    async def pay():
+        return 'paid'
+
+    async def parse():
+        Order.model_validate({})
+
+    told = await outcome('await pay()\nawait parse()', pay, parse)
+    assert 'line 2' in told and 'ValueError' in told and 'have taken effect:\npay({}) -> paid' in told
+
+
 async def test_a_bug_in_a_tool_ends_the_run_and_stops_the_others():
     stopped = asyncio.Event()
 
@@ -208,10 +219,10 @@ async def test_a_bug_in_a_tool_ends_the_run_and_stops_the_others():
             stopped.set()
 
     async def buggy():
-        Order.model_validate({})
+        raise KeyError('bug')
 
     code = 'import asyncio\ntry:\n    await asyncio.gather(slow(), buggy())\nexcept Exception:\n    pass'
-    with pytest.raises(ValueError, match='validation errors for Order'):
+    with pytest.raises(KeyError, match='bug'):
         await coder(code, slow, buggy).run('go')
     assert stopped.is_set()
 

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, 
 from langchain_core.tools import Tool as SingleInputTool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from pydantic_ai import Agent, BinaryImage, ModelMessagesTypeAdapter, UserError
 from pydantic_ai.ext.langchain import LangChainToolset, tool_from_langchain
@@ -218,18 +218,33 @@ def test_tool_exception_reaches_the_model():
     assert (part.outcome, part.content) == ('failed', 'Sorry. No such city.')
 
 
+def test_a_validation_error_inside_a_tool_is_a_retry_that_quotes_no_injected_value():
+    @tool
+    def locate(key: Annotated[str, InjectedToolArg]):
+        """Fails."""
+        Address(key=key)
+
+    part = outcome(locate, {}, injected={'key': 'hunter2'})
+    assert part.part_kind == 'retry-prompt' and 'hunter2' not in part.model_response()
+
+
+def test_two_conversions_of_a_tool_share_no_schema():
+    schema(balance)['properties']['account']['type'] = 'integer'
+    assert schema(balance)['properties']['account']['type'] == 'string'
+
+
 def test_bugs_inside_a_tool_reach_the_developer():
     @tool
     def buggy():
         """Fails."""
-        Address()
+        raise KeyError('bug')
 
     @tool
     def jump():
         """Steers a graph."""
         return Command(goto='end')
 
-    with pytest.raises(ValidationError):
+    with pytest.raises(KeyError):
         outcome(buggy, {})
     with pytest.raises(UserError, match='only LangGraph'):
         outcome(jump, {})

@@ -123,6 +123,11 @@ def test_tavily_with_a_client(server):
 
 
 @pytest.mark.filterwarnings('error::DeprecationWarning')
+def test_tavily_refuses_a_gateway_that_a_client_would_bypass(server):
+    with pytest.raises(UserError, match='either `base_url` or `client`'):
+        tavily_search_tool(client=AsyncTavilyClient('own'), base_url=server.url)
+
+
 def test_the_four_exa_tools(server):
     server.play({'results': [EXA_PAGE], 'answer': 'At night.', 'citations': [EXA_PAGE]})
     toolset, text = exa.ExaToolset(KEY, num_results=2, max_characters=4), {'text': {'maxCharacters': 4}}

@@ -120,17 +120,16 @@ class Calls:
 
     async def _outcome(self, step: Step, call: ToolCallPart, resumption: Resumption | None) -> Any:
         try:
-            validated = await self._manager.validate_tool_call(
+            return await self._manager.handle_call(
                 call,
                 approved=step.approved,
                 metadata=step.metadata,
                 resumption=resumption,
                 wrap_validation_errors=False,
             )
-        except ValidationError as error:  # one that the tool itself raises is a bug, like any other exception
+        except ValidationError as error:
             problems = '; '.join(f'{".".join(map(str, item["loc"]))}: {item["msg"]}' for item in error.errors())
             raise ModelRetry(f'Invalid arguments for {call.tool_name}: {shortened(problems, 2000)}') from error
-        return await self._manager.execute_tool_call(validated, wrap_validation_errors=False)
 
 
 def _record(step: Step, outcome: Any) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import base64
+import json
 import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, cast, get_args, get_origin
 
 import pydantic
@@ -41,7 +42,7 @@ class BaseToolCaller:
             self._model = tool.get_input_schema()
             hints, fields = get_all_basemodel_annotations(self._model), _fields(shown)
             self._hints = {name: hints[name] for name in _fields(self._model) if name not in fields}
-            self.schema = _json_schema(shown, self._model)
+            self.schema = json.loads(_json_schema(shown, self._model))
         # LangChain has no public list of the injected parameters that only the function declares.
         self.hidden: set[str] = {*self._hints, *getattr(tool, '_injected_args_keys', ())}
         if not self.hidden.isdisjoint(properties := self.schema.get('properties', {})):
@@ -116,8 +117,6 @@ class BaseToolCaller:
         except ToolException as error:
             raise ModelRetry(str(error) or 'The tool failed.') from error
         except (pydantic.ValidationError, pydantic.v1.ValidationError) as error:
-            if not _is_about(error, self._model):
-                raise
             # Not the error's own text, which quotes the input and so the injected values.
             problems = '\n'.join(f'{".".join(map(str, item["loc"]))}: {item["msg"]}' for item in error.errors())
             if any(item['loc'] and item['loc'][0] in self.hidden for item in error.errors()):
@@ -167,7 +166,7 @@ def _discard(chunk: Any) -> None:
     pass
 
 
-# LangChain still takes models of pydantic 1, which spell these four things differently.
+# LangChain still takes models of pydantic 1, which spell these three things differently.
 
 
 def _fields(model: Any) -> dict[str, Any]:
@@ -178,9 +177,11 @@ def _is_required(field: Any) -> bool:
     return field.is_required() if hasattr(field, 'is_required') else field.required
 
 
-def _json_schema(shown: Any, whole: Any) -> ObjectJsonSchema:
+@lru_cache(256)
+def _json_schema(shown: Any, whole: Any) -> str:
+    """Kept, since toolsets are often made for each request, and as text, so that each gets a copy."""
     if not issubclass(whole, pydantic.BaseModel):
-        return shown.schema()
+        return shown.schema_json()
     model: Any = whole
     if shown.model_fields.keys() != whole.model_fields.keys():  # `shown` has lost the aliases and the configuration
         kept: dict[str, Any] = {n: (f.annotation, f) for n, f in whole.model_fields.items() if n in shown.model_fields}
@@ -188,11 +189,4 @@ def _json_schema(shown: Any, whole: Any) -> ObjectJsonSchema:
     schema = model.model_json_schema(schema_generator=GenerateToolJsonSchema)
     if reference := schema.pop('$ref', None):  # a recursive model
         schema = {**schema['$defs'][reference.rpartition('/')[2]], **schema}
-    return schema
-
-
-def _is_about(error: Any, model: Any) -> bool:
-    """Whether the arguments failed, rather than something inside the tool."""
-    if isinstance(error, pydantic.ValidationError):
-        return model is not None and error.title == (getattr(model, 'model_config', {}).get('title') or model.__name__)
-    return error.model is model
+    return json.dumps(schema)

@@ -82,7 +82,7 @@ def _tool(
     return Tool.from_schema(function, name, source.description, schema, takes_ctx=True, args_validator=check_names)
 
 
-class LangChainToolset(FunctionToolset[Any]):
+class LangChainToolset(FunctionToolset[object]):
     """Several LangChain tools. Each takes from `injected` the values that it has parameters for."""
 
     def __init__(

@@ -180,7 +180,7 @@ def _as_result(page: dict[str, Any], max_characters: int | None = None) -> ExaSe
     }
 
 
-class ExaToolset(FunctionToolset[Any]):
+class ExaToolset(FunctionToolset[object]):
     """`exa_search`, `exa_find_similar`, `exa_get_contents` and `exa_answer`, each of which can be left out.
 
     Args:

@@ -9,7 +9,7 @@ import httpx
 from tavily import AsyncTavilyClient, errors
 from typing_extensions import TypedDict
 
-from pydantic_ai.exceptions import ModelRetry, ToolFailed
+from pydantic_ai.exceptions import ModelRetry, ToolFailed, UserError
 from pydantic_ai.tools import Tool
 
 from ._service import NO_RESULTS, Service, rate_limited, timed_out, unavailable
@@ -52,6 +52,8 @@ def tavily_search_tool(
         timeout: Seconds to wait for Tavily.
         base_url: The address of a gateway to use in place of Tavily's own.
     """
+    if client is not None and base_url is not None:
+        raise UserError('Give Tavily either `base_url` or `client`, not both')
     service = Service(
         'Tavily', api_key, client, lambda key: AsyncTavilyClient(key, api_base_url=base_url), lambda made: made.close()
     )
