@@ -296,3 +296,43 @@ def test_the_example_fixes_the_failing_test():
     example = Path(__file__).parents[2] / 'docs/examples/deep_agent.py'
     output = subprocess.check_output([sys.executable, example], text=True)
     assert re.search(r'before: FAILED.*approving edit_file.*after: OK', output, re.DOTALL)
+
+
+def test_an_inner_agents_own_rules_do_not_lift_the_outer_ones():
+    inner = create_deep_agent(scripted(call('write_file', path='/a', content=''), 'Ok'), interrupt_on={'ls': True})
+    deps = DeepAgentDeps()
+
+    async def ask_inner():
+        return (await inner.run('Write', deps=deps)).output
+
+    outer = create_deep_agent(
+        scripted(call('ask_inner'), 'Done.'), tools=[ask_inner], interrupt_on={'write_file': True}
+    )
+    paused = outer.run_sync('Go', deps=deps)
+    assert not deps.files and [pending.tool_name for pending in paused.output.approvals] == ['write_file']
+    assert resume(outer, paused, deps).output == 'Done.' and deps.files == {'/a': ''}
+
+
+def test_an_approved_task_still_asks_for_its_own_calls_and_only_once():
+    model, deps = scripted(task(), call('write_file', path='/a', content=''), 'Ok', 'Done.'), DeepAgentDeps()
+    agent = create_deep_agent(model, interrupt_on={'task': True, 'write_file': True})
+    paused = resume(agent, agent.run_sync('Go', deps=deps), deps)
+    assert not deps.files and [pending.tool_name for pending in paused.output.approvals] == ['write_file']
+    assert resume(agent, paused, deps).output == 'Done.' and deps.files == {'/a': ''}
+
+
+def test_a_guard_for_one_run_sees_each_call_of_a_subagent_once():
+    seen = []
+
+    async def guard(ctx, *, call, tool_def, args):
+        seen.append(tool_def.name)
+        if tool_def.name == 'write_file':
+            raise ToolFailed('Not allowed.')
+        return args
+
+    model, deps = scripted(*[task(), call('write_file', path='/a', content=''), 'Ok', 'Done.'] * 2), DeepAgentDeps()
+    agent = create_deep_agent(model)
+    agent.run_sync('Go', deps=deps, capabilities=[Hooks(before_tool_execute=guard)])
+    assert not deps.files
+    agent.run_sync('Go', deps=deps)
+    assert deps.files and seen == ['task', 'write_file']

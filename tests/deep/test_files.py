@@ -292,3 +292,10 @@ def test_configuration_errors(root):
         DirectoryWorkspace(root / 'nothing')
     with pytest.raises(UserError, match='takes a workspace'):
         FilesystemToolset(str(root))
+
+
+def test_a_bad_key_of_a_memory_workspace_is_named_and_not_lost():
+    files = {'../x': 'kept'}
+    with pytest.raises(UserError, match=r'\.\./x'):
+        MemoryWorkspace(files)
+    assert files == {'../x': 'kept'}

@@ -125,3 +125,14 @@ def test_a_program_that_the_agent_could_have_written_is_not_run(tmp_path, monkey
     monkeypatch.setenv('PATH', str(root / 'bin'), prepend=':')
     assert found(DirectoryWorkspace(root)) == found(LocalWorkspace(root)) == ['/a']
     assert not (tmp_path / 'ran').exists()
+
+
+@pytest.mark.parametrize('on_disk', [False, True])
+def test_patterns_as_models_write_them_are_not_answered_with_no_matches(on_disk, tmp_path):
+    files = {'/src/a.py': 'one\ntwo\n', '/src/a.log': 'one\n'}
+    workspace = DirectoryWorkspace(make(tmp_path, files)) if on_disk else MemoryWorkspace(files)
+    for glob in '!*.log', '/src/*.py':
+        assert told(workspace, call('grep', pattern='one', path='/src', glob=glob)) == '/src/a.py:1:one'
+    assert told(workspace, call('glob', pattern='/src/*.py', path='/src')) == '/src/a.py'
+    for pattern in 'one\ntwo', r'one\ntwo':
+        assert 'cannot span lines' in told(workspace, call('grep', pattern=pattern))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -31,22 +32,28 @@ _ANY = '*'
 """Stands for the tools of a toolset that is only chosen during the run."""
 
 
-class InterruptOn(AbstractCapability[Any]):
-    """Pauses the calls of the named tools until they are approved."""
+def interrupting(rules: Mapping[str, bool]) -> AbstractCapability[Any]:
+    """A capability that pauses the calls of the named tools until they are approved."""
+    if not isinstance(rules, Mapping) or not all(isinstance(rule, bool) for rule in rules.values()):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise UserError(f'`interrupt_on` takes a dict from names of tools to True or False, not {rules!r}')
+    return _interrupt_class(frozenset(name for name, rule in rules.items() if rule))()
 
-    reaches_delegates = True
 
-    def __init__(self, rules: Mapping[str, bool]) -> None:
-        if not isinstance(rules, Mapping) or not all(isinstance(rule, bool) for rule in rules.values()):  # pyright: ignore[reportUnnecessaryIsInstance]
-            raise UserError(f'`interrupt_on` takes a dict from names of tools to True or False, not {rules!r}')
-        self._rules = dict(rules)
+@functools.lru_cache(256)
+def _interrupt_class(names: frozenset[str]) -> type[AbstractCapability[Any]]:
+    """A class for each policy, since a delegate's capability takes the place of an inherited one of its class."""
 
-    async def before_tool_execute(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
-    ) -> dict[str, Any]:
-        if self._rules.get(tool_def.name) and not ctx.tool_call_approved:
-            raise ApprovalRequired
-        return args
+    class InterruptOn(AbstractCapability[Any]):
+        reaches_delegates = True
+
+        async def before_tool_execute(
+            self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+        ) -> dict[str, Any]:
+            if tool_def.name in names and not ctx.tool_call_approved:
+                raise ApprovalRequired
+            return args
+
+    return InterruptOn
 
 
 class CheckNames(AbstractCapability[Any]):

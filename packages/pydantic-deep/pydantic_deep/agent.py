@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
@@ -15,12 +14,12 @@ from pydantic_ai.models import Model
 from pydantic_ai.output import OutputSpec
 from pydantic_ai.toolsets import AgentToolset
 
-from ._approvals import CheckNames, InterruptOn
+from ._approvals import CheckNames, interrupting
 from ._spill import SpillResults
 from .deps import DeepAgentDeps
 from .filesystem import FilesystemToolset, WorkspaceSource
 from .skills import SkillsToolset
-from .subagents import SubAgentConfig, SubAgentToolset, with_general_purpose
+from .subagents import SubAgentConfig, SubAgentToolset, inheritable, with_general_purpose
 from .todos import TodoToolset
 
 DepsT = TypeVar('DepsT', bound=DeepAgentDeps, default=DeepAgentDeps)
@@ -84,7 +83,7 @@ def create_deep_agent(
         **agent_options: Further keywords of `Agent`. Here `retries` is 3 by default.
     """
     shared_toolsets: list[AgentToolset[Any]] = []
-    shared: list[core.AbstractCapability[Any]] = [InterruptOn(interrupt_on)] if interrupt_on else []
+    shared: list[core.AbstractCapability[Any]] = [interrupting(interrupt_on)] if interrupt_on else []
     shared += capabilities or ()
     if include_filesystem:
         files = FilesystemToolset(workspace, approve_execute=(interrupt_on or {}).get('execute'))
@@ -110,7 +109,7 @@ def create_deep_agent(
             [{'tools': tools or (), 'toolsets': toolsets or (), **config} for config in configs],
             include_general_purpose=False,
             toolsets=shared_toolsets,
-            capabilities=[capability for capability in shared if not _stores_conversation(capability)],
+            capabilities=inheritable(shared),
             **{name: options[name] for name in _INHERITED if name in options},
         )
         own_toolsets.append(delegation)
@@ -129,9 +128,3 @@ def create_deep_agent(
         capabilities=[*checks, *shared],
         **options,
     )
-
-
-def _stores_conversation(capability: core.AbstractCapability[Any]) -> bool:
-    """A sub-agent's run is a step of its caller's conversation. Stored alone, it would be listed as a user's."""
-    persistence = sys.modules.get('pydantic_ai_persistence')  # an optional package
-    return persistence is not None and isinstance(capability, persistence.StepPersistence)

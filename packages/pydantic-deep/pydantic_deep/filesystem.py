@@ -31,7 +31,7 @@ _MARKS = {'folder': '/', 'link': '@'}
 _writing = threading.Lock()  # agents that edit one file at once must not undo each other's changes
 
 
-class FilesystemToolset(FunctionToolset[Any]):
+class FilesystemToolset(FunctionToolset[object]):
     """`ls`, `read_file`, `write_file`, `edit_file`, `glob`, `grep`, and `execute` if the workspace runs commands.
 
     Args:
@@ -124,7 +124,8 @@ class FilesystemToolset(FunctionToolset[Any]):
         # The folders that the pattern spells out are not searched for, so they may be ignored ones.
         spelled = re.split(r'[*?\[{\\]', pattern, maxsplit=1)[0]
         start, pattern = spelled[: spelled.rfind('/') + 1], pattern[spelled.rfind('/') + 1 :]
-        folder = start if start.startswith('/') and path == '/' else os.path.join(path, start.lstrip('/'))
+        absolute = start.startswith('/') and start.startswith(path.rstrip('/') + '/')
+        folder = start if absolute else os.path.join(path, start.lstrip('/'))
         with self._at(ctx, folder) as (workspace, folder):
             matches, skipped = _patterns.glob(pattern), len(folder.rstrip('/')) + 1
             files = workspace.walk(folder, None if '**' in pattern else pattern.count('/') + 1)
@@ -144,7 +145,8 @@ class FilesystemToolset(FunctionToolset[Any]):
         with self._at(ctx, path) as (workspace, path), closing(workspace.search(pattern, path, glob)) as matches:
             lines, more = take((f'{file}:{line}:{text}' for file, line, text in matches), MAX_MATCHES)
         lines.sort(key=lambda line: line.partition(':')[0])  # ripgrep gives files as its threads finish them
-        return _listing(lines, more, 'No matches.')
+        hint = ' A match cannot span lines.' if '\n' in pattern or '\\n' in pattern else ''
+        return _listing(lines, more, f'No matches.{hint}')
 
     async def execute(
         self, ctx: RunContext[Any], command: str, timeout: Annotated[float, Field(gt=0, le=3600)] = 120

@@ -35,7 +35,7 @@ class Skill:
     path: Path
 
 
-class SkillsToolset(FunctionToolset[Any]):
+class SkillsToolset(FunctionToolset[object]):
     """`list_skills`, `load_skill` and `read_skill_resource`.
 
     Args:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from typing_extensions import Required, TypedDict
 
 from pydantic_ai import Agent, RunContext, Tool
-from pydantic_ai.capabilities import SubAgents
+from pydantic_ai.capabilities import AbstractCapability, SubAgents
 from pydantic_ai.exceptions import ToolFailed, UnexpectedModelBehavior, UserError
 from pydantic_ai.models import Model
 from pydantic_ai.toolsets import AgentToolset, WrapperToolset
@@ -36,8 +37,8 @@ GENERAL_PURPOSE: SubAgentConfig = {
 }
 
 
-class SubAgentToolset(WrapperToolset[Any]):
-    """The `task` tool. Sub-agents share the run's deps, usage and limits, and their approvals reach its caller.
+class SubAgentToolset(WrapperToolset[object]):
+    """The `task` tool. Sub-agents get the run's deps, usage, limits and `capabilities`. Approvals reach its caller.
 
     Args:
         subagents: The kinds of sub-agent.
@@ -70,6 +71,12 @@ def with_general_purpose(subagents: Sequence[SubAgentConfig]) -> Sequence[SubAge
     return subagents if named else [*subagents, GENERAL_PURPOSE]
 
 
+def inheritable(capabilities: Sequence[AbstractCapability[Any]]) -> list[AbstractCapability[Any]]:
+    """All but a store: a sub-agent's run is a step of its caller's conversation, and would be listed as a user's."""
+    persistence = sys.modules.get('pydantic_ai_persistence')  # an optional package
+    return [one for one in capabilities if not (persistence and isinstance(one, persistence.StepPersistence))]
+
+
 def top_conversation(ctx: RunContext[Any]) -> str:
     """The conversation that a run belongs to, or for a sub-agent the one that it works for."""
     return (ctx.metadata or {}).get(_TOP_CONVERSATION) or ctx.conversation_id or ''
@@ -84,6 +91,7 @@ class _Delegation(SubAgents[Any]):
                 deps=ctx.deps,
                 model=None if agent.model else ctx.model,
                 model_settings=None if agent.model else ctx.model_settings,
+                capabilities=[one for one in inheritable(ctx.run_capabilities) if not one.reaches_delegates],
                 usage=ctx.usage,
                 usage_limits=ctx.usage_limits,
                 metadata={**(ctx.metadata or {}), _TOP_CONVERSATION: top_conversation(ctx)},

@@ -11,7 +11,7 @@ from pydantic_ai.toolsets import FunctionToolset
 from .deps import DeepAgentDeps, Todo
 
 
-class TodoToolset(FunctionToolset[Any]):
+class TodoToolset(FunctionToolset[object]):
     """The `write_todos` tool. The list is kept in `DeepAgentDeps.todos`, or with other deps in the history alone."""
 
     def __init__(self, *, id: str | None = 'todos') -> None:

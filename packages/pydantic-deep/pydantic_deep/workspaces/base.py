@@ -130,11 +130,13 @@ class Workspace(ABC):
 
     @staticmethod
     def _file_filter(folder: str, glob: str | None) -> _patterns.Matcher:
-        """A glob with no slash is for names at any depth. One with a slash starts at the folder."""
+        """A glob with no slash is for names at any depth. One with a slash starts at the folder. `!` inverts it."""
         if not glob:
             return bool
-        matches = _patterns.glob(glob.removeprefix('./').lstrip('/') if '/' in glob else f'**/{glob}')
-        return lambda path: matches(shown(path[len(folder.rstrip('/')) + 1 :]))
+        inverted, glob, prefix = glob.startswith('!'), glob.removeprefix('!'), folder.rstrip('/') + '/'
+        relative = glob.removeprefix(prefix).removeprefix('./').lstrip('/') if '/' in glob else f'**/{glob}'
+        matches = _patterns.glob(relative)
+        return lambda path: matches(shown(path[len(prefix) :])) != inverted
 
     def _lister(self) -> Callable[[str], Sequence[Entry]]:
         """`entries`, for one walk."""

@@ -130,7 +130,7 @@ class DirectoryWorkspace(Workspace):
     def _ripgrep(self, program: str, pattern: str, folder: str, glob: str | None) -> Generator[Match]:
         # ripgrep would read ignore files above the root too, so it reads none above the folder and is handed them.
         arguments = [*_RIPGREP, '--ignore-file=/dev/stdin', f'--regexp={pattern}']
-        if name := _PLAIN_NAME.search(glob or ''):  # `--glob` would override the ignore files
+        if glob and glob[0] != '!' and (name := _PLAIN_NAME.search(glob)):  # `--glob` would override the ignore files
             arguments += [f'--type-add=wanted:{name[1]}', '--type=wanted']
         command = self._search_command(program, [*arguments, f'.{folder}'])
         rules = '\n'.join(self._rules_in(folder)).encode(errors='surrogateescape')

@@ -8,6 +8,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
+from pydantic_ai.exceptions import UserError
+
+from .._errors import WorkspaceError
 from .base import Entry, Workspace
 
 
@@ -17,8 +20,12 @@ class MemoryWorkspace(Workspace):
     def __init__(self, files: dict[str, str] | None = None) -> None:
         self.files = {} if files is None else files
         for path in [path for path in list(self.files) if not path.startswith('/')]:
+            try:
+                normal = self.normalize(path)
+            except WorkspaceError as error:
+                raise UserError(f'{path!r} cannot be the path of a file. {error}') from None
             if (content := self.files.pop(path, None)) is not None:
-                self.files[self.normalize(path)] = content
+                self.files[normal] = content
 
     def open(self, path: str) -> BinaryIO:
         if (content := self.files.get(path)) is None:
