@@ -1,7 +1,7 @@
 import pytest
 
 from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, UsageLimits, UserError
-from pydantic_ai.capabilities import Compaction
+from pydantic_ai.capabilities import AbstractCapability, Compaction
 from pydantic_ai.exceptions import UnexpectedModelBehavior, UsageLimitExceeded
 from pydantic_ai.history import sendable
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
@@ -120,3 +120,42 @@ def test_summaries_are_held_to_the_limits():
 def test_bad_options(options):
     with pytest.raises(UserError, match='Compaction needs'):
         Compaction(**options)
+
+
+def said(messages):
+    return [part.content for message in messages for part in message.parts]
+
+
+@pytest.mark.parametrize('keep', [0, 0.1, 0.15, 0.2, 0.3])
+def test_a_full_record_gives_the_same_requests_as_the_shortened_history(keep):
+    def requests(full):
+        model, history = scripted(*(f'<answer {turn}> ' + 'word ' * 60 for turn in range(20))), []
+        agent = Agent(model, capabilities=[Compaction(1500, keep=keep, model=summariser())])
+        for turn in range(20):
+            result = agent.run_sync(f'<question {turn}> ' + 'word ' * 60, message_history=history)
+            history = [*history, *result.new_messages()] if full else result.all_messages()
+        return [said(messages) for messages, _ in model.seen]
+
+    assert requests(full=True) == requests(full=False)
+
+
+def test_messages_put_before_a_shortened_history_stay():
+    model = scripted('One', 'Two')
+    agent = Agent(model, capabilities=[Compaction(1500, model=summariser())])
+    shortened = agent.run_sync('Go', message_history=chat_history(15)).all_messages()
+    examples = [ModelRequest([UserPromptPart('Example')]), ModelResponse([TextPart('Reply')])] * 2
+    agent.run_sync('More', message_history=[*examples, *shortened])
+    assert said(model.seen[1][0])[:4] == said(examples)
+
+
+def test_a_summary_is_requested_like_the_runs_own_requests():
+    through = scripted('Summary.', 'Summary.', 'Done.')
+
+    class Redirect(AbstractCapability):  # as durable runs, rate limits and tracing do
+        def wrap_model(self, ctx, model):
+            return through
+
+    agent = Agent(scripted(), capabilities=[Compaction(2000, threshold=0.7), Redirect()])
+    settings = {'extra_headers': {'x-tenant': 'ann'}, 'max_tokens': 5}
+    assert agent.run_sync('Go', message_history=chat_history(14), model_settings=settings).output
+    assert through.seen[0][1].model_settings == {'extra_headers': {'x-tenant': 'ann'}}
