@@ -10,11 +10,13 @@ from pydantic_ai import (
     ModelHTTPError,
     RunContext,
     ToolApproved,
+    ToolDefinition,
     UserError,
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
-from pydantic_ai.history import pending_requests
+from pydantic_ai.history import pending_requests, read_pending
 from pydantic_ai.persistence import ApprovalAlreadyUsed, StepPersistence, idempotency_key
+from pydantic_ai.toolsets import ExternalToolset
 from tests.support import call, parts, scripted
 
 
@@ -176,3 +178,30 @@ async def test_an_approval_in_code_mode_is_used_once(store):
         result = await agent.run(conversation_id=id, deferred_tool_results=waiting.build_results(approve_all=True))
         assert result.output == 'done'
     assert agent.refunds == [1, 2]
+
+
+async def test_an_approved_call_that_runs_elsewhere(store):
+    toolset = ExternalToolset([ToolDefinition(name='locate')]).approval_required()
+    model, capabilities = scripted(call('locate', 'l'), 'found'), [StepPersistence(store)]
+    agent = Agent(model, toolsets=[toolset], output_type=[str, DeferredToolRequests], capabilities=capabilities)
+    await agent.run('go', conversation_id='c')
+    await agent.run(conversation_id='c', deferred_tool_results=DeferredToolResults(approvals={'l': True}))
+    paused = len(await store.load('c'))
+    result = await agent.run(conversation_id='c', deferred_tool_results=DeferredToolResults(calls={'l': 'Oslo'}))
+    assert (result.output, len(await store.load('c'))) == ('found', paused + 2)
+
+
+async def test_edited_arguments_outlast_a_second_pause(store):
+    model, capabilities = scripted(call('wire', 'w', amount=9)), [StepPersistence(store)]
+    agent = Agent(model, output_type=[str, DeferredToolRequests], capabilities=capabilities)
+
+    @agent.tool_plain(requires_approval=True)
+    def wire(amount: int):
+        raise CallDeferred
+
+    await agent.run('go', conversation_id='c')
+    answers = DeferredToolResults(approvals={'w': ToolApproved(override_args={'amount': 1})})
+    paused = await agent.run(conversation_id='c', deferred_tool_results=answers)
+    again = await agent.run(conversation_id='c')
+    assert again.output.calls[0].args_as_dict() == {'amount': 1}
+    assert read_pending(again.all_messages()) == read_pending(paused.all_messages())

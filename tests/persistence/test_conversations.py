@@ -143,6 +143,8 @@ async def test_a_given_history_is_imported_or_checked(store):
     with pytest.raises(ConversationConflict, match='no part of'):
         await agent.run('d', message_history=[{'role': 'user', 'content': 'other'}], conversation_id='c')
     assert len(await store.load('c')) == 10
+    copy = [{'role': 'user', 'content': 'c'}, {'role': 'assistant', 'content': 'reworded'}]
+    assert (await agent.run('d', message_history=copy, conversation_id='c')).output == 'd after 10'
 
 
 async def test_list_fork_and_delete(store):

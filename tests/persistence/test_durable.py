@@ -315,6 +315,11 @@ async def test_keys_stay_out_of_the_record(engine, server):
     assert [key for key in (API_KEY, 'header-secret', 'deps-secret') if key.encode() in recorded] == []
 
 
+async def test_what_only_resembles_a_secret_reaches_a_temporal_worker(on_temporal):
+    deps = {'next_page_token': 'p2', 'sort_key': 'name', 'site': 'https://shop.example:8443/@ann'}
+    assert (await on_temporal.run(durable(on_temporal, scripted('ok'), deps_type=dict), deps=deps)).output == 'ok'
+
+
 async def test_stored_conversations_are_refused_in_a_workflow(engine):
     with pytest.raises(UserError, match='cannot use `StepPersistence`'):
         await engine.run(durable(engine, 'test', StepPersistence(':memory:')))
@@ -378,6 +383,11 @@ async def test_native_tools_and_other_models_on_temporal(on_temporal):
         ({'toolsets': [FunctionToolset([today])]}, 'give tools and toolsets to the agent'),
         ({'model_settings': {'extra_headers': {'x': 'run-secret'}}}, '`extra_headers` may hold a key'),
         ({'deps': {'api_key': 'run-secret'}}, '`deps.api_key` is a secret'),
+        *(
+            ({'deps': {name: 'run-secret'}}, 'is a secret')
+            for name in ('token', 'githubToken', 'aws_secret_access_key')
+        ),
+        ({'deps': {'database': 'postgresql://app:run-secret@db/shop'}}, '`deps.database` is a secret'),
         ({'deps': {'inner': [SecretStr('run-secret')]}}, '`deps.inner.0` is a secret'),
         ({'deps': {'client': httpx.Client()}}, '`deps` must be data'),
         ({'instructions': 'x' * 2_100_000}, r"input of the activity 'model_request' is 2,10\d,\d+ bytes"),

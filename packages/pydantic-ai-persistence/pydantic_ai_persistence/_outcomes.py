@@ -53,13 +53,13 @@ def last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
 def outcome_of(call: ToolCallPart, ctx: RunContext[Any], value: Any) -> ModelRequest:
     """A message for what a tool returned, or for one of the `SIGNALS`."""
     name, id, message = call.tool_name, call.tool_call_id, ModelRequest([])
+    args = call.args_as_dict() if ctx.tool_call_approved else None
     if isinstance(value, CallPaused):
-        approved, args = ctx.tool_call_approved, call.args_as_dict() if ctx.tool_call_approved else None
-        pending = Pending('inner', ctx.tool_call_metadata, value.requests, value.state, approved, args)
+        pending = Pending('inner', ctx.tool_call_metadata, value.requests, value.state, ctx.tool_call_approved, args)
         write_pending(message, {id: pending})
     elif isinstance(value, (ApprovalRequired, CallDeferred)):
         kind = 'approval' if isinstance(value, ApprovalRequired) else 'call'
-        write_pending(message, {id: Pending(kind, value.metadata)})
+        write_pending(message, {id: Pending(kind, value.metadata, args=args)})
     elif isinstance(value, ModelRetry):
         message.parts = [RetryPromptPart.from_error(value, tool_name=name, tool_call_id=id)]
     elif isinstance(value, ToolFailed):

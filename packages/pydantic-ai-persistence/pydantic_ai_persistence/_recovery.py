@@ -48,7 +48,7 @@ def reconcile(
 def _beyond_copy(
     id: str, stored: list[ModelMessage], copy: list[ModelMessage]
 ) -> tuple[list[ModelMessage], list[ModelMessage]]:
-    """For a browser's copy, which only its prompts identify: the turns that it lacks, and its results of open calls."""
+    """For a copy that only its prompts identify: the turns that it lacks, and its results of open calls."""
     prompts = ((position, text) for position, message in enumerate(stored) for text in prompts_of(message))
     last = None
     for wanted in (text for message in copy for text in prompts_of(message)):

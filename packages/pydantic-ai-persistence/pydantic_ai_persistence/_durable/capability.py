@@ -20,7 +20,7 @@ from .proxies import DurableModel, DurableToolset
 from .steps import EventsStep, Handler, Step, dump, load
 
 
-class Durability(AbstractCapability[Any], ABC):
+class Durability(AbstractCapability[object], ABC):
     """Inside a workflow, turns model requests and tool calls into steps. Outside one, the agent runs as usual."""
 
     position = 'innermost'

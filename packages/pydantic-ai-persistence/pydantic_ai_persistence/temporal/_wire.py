@@ -23,7 +23,9 @@ from pydantic_ai.usage import RunUsage, UsageLimits
 from .._durable.steps import ModelStep
 from .._outcomes import idempotency_key, outcome_of, value_of
 
-_SECRET_NAME = re.compile(r'(api[-_]?key|secret|password|authorization|(access|auth|api|bearer|authorization)_token)$')
+_SECRET_NAME = re.compile(r'((api|access|secret|private|signing)[-_]?key|secret|password|authorization|token)$')
+_PLAIN_TOKEN = re.compile(r'(page|pagination|next|continuation|cursor|sync|idempotency|stop|bos|eos|pad)[-_]?token$')
+_URL_WITH_PASSWORD = re.compile(r'[\w+]+://[^/:@\s]*:[^/@\s]+@')
 
 
 @dataclass
@@ -142,14 +144,17 @@ def _dump_deps(deps: Any, deps_type: Any) -> str | None:
     return text.decode()
 
 
+def _is_secret(value: Any, name: str) -> bool:
+    if value and isinstance(value, str):
+        return bool(_URL_WITH_PASSWORD.match(value) or (_SECRET_NAME.search(name) and not _PLAIN_TOKEN.search(name)))
+    return isinstance(value, Secret | SecretStr | SecretBytes)
+
+
 def _refuse_secrets(value: Any, path: str, remedy: str) -> None:
-    is_secret = isinstance(value, Secret | SecretStr | SecretBytes)
-    if is_secret or (value and isinstance(value, str) and _SECRET_NAME.search(path.lower())):
+    if _is_secret(value, path.lower()):
         raise UserError(f"`{path}` is a secret, which would enter the workflow's history. {remedy}")
-    items = cast(Any, value)
-    for key, item in (
-        items.items() if hasattr(items, 'items') else enumerate(items if type(items) in (list, tuple) else ())
-    ):
+    items = value.items() if hasattr(value, 'items') else enumerate(value if type(value) in (list, tuple) else ())
+    for key, item in items:
         _refuse_secrets(item, f'{path}.{key}', remedy)
 
 
