@@ -67,7 +67,7 @@ class Connection:
         self._lists: dict[str, list[Any]] = {}
         self._listing = asyncio.Lock()
         self._changes, self._hears_changes = 0, True
-        self._last_call = 0.0
+        self._last_call, self._tried = 0.0, set[str]()
         self._payers: list[Meter] = []
         self.opened, self.usable = False, True
         # A shared connection must not carry the context variables of the run that happened to open it.
@@ -181,17 +181,21 @@ class Connection:
             if not self.usable and not self._requests:
                 self.close()
 
-    async def call(self, send: Callable[[Client], Awaitable[T]]) -> T:
-        """Make a request that may ask for completions, or change the list of tools."""
+    async def call(self, tool: str, send: Callable[[Client], Awaitable[tuple[bool, T]]]) -> tuple[bool, T]:
+        """Call a tool, which may ask for completions or change the list. `send` also says whether it failed."""
         self._payers += (own := payers.get()[:1])
         try:
-            result, tools = await self.request(send), self.offers.tools
+            (failed, result), tools = await self.request(send), self.offers.tools
         finally:
             for meter in own:
                 self._payers.remove(meter)
-        if self._settings.address.transport == 'http' and tools and tools.list_changed:
+        # Most servers say that their list may change and never change it, so they are not waited for every time.
+        may_change = tools and tools.list_changed and (self._changes or tool not in self._tried)
+        if may_change and self._settings.address.transport == 'http':
             self._last_call = time.monotonic()
-        return result
+        if not failed:
+            self._tried.add(tool)
+        return failed, result
 
     def _explained(self, error: BaseException, attempt: Attempt) -> BaseException:
         server = self._settings.server

@@ -263,7 +263,9 @@ class MCPToolset(AbstractToolset[AgentDepsT], ServerAccess):
 
         behavior = self.tool_error_behavior
         try:
-            failed, result = await self._pool.use(self._known_identity(), lambda connection: connection.call(send))
+            failed, result = await self._pool.use(
+                self._known_identity(), lambda connection: connection.call(name, send)
+            )
         except MCPError as error:
             if behavior == 'error':
                 raise
