@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import subprocess
 import sys
 
@@ -433,8 +434,10 @@ async def test_an_outside_call_is_approved_first_and_keeps_edited_arguments():
 
 
 async def test_a_tool_that_always_asks_again_pauses():
+    tickets = itertools.count()
+
     def nag():
-        raise ApprovalRequired
+        raise ApprovalRequired({'ticket': next(tickets)})
 
     handler = HandleDeferredToolCalls(lambda ctx, requests: requests.build_results(approve_all=True))
     assert (await Agent('test', tools=[nag], output_type=PAUSABLE, capabilities=[handler]).run('go')).output.approvals
@@ -473,10 +476,45 @@ async def test_a_paused_delegate_survives_a_deployment_and_a_changing_prompt():
     inner, log = bank(call('notify'), call('pay', amount=1), 'Paid.', output_type=str, name='clerk')
 
     async def work():
-        return (await labeller.run('go')).output + (await inner.run(next(prompts))).output
+        return (await labeller.run('go')).output + (await inner.run(next(prompts), run_id='payment')).output
 
     outer = delegating(work, 'Done.')
     paused = await outer.run('go')
     inner.tool_plain(name='added_later')(lambda: None)
     done = await resume(outer, paused, approvals=dict.fromkeys(ids(paused.output.approvals), True))
     assert (log, parts(done.all_messages(), 'tool-return')[0].content) == (['notified', 1], 'xPaid.')
+
+
+async def test_an_approval_is_never_given_to_a_run_with_another_prompt():
+    rows, dropped, inner = ['tmp'], [], Agent('test', name='admin')
+    inner.tool(name='drop', requires_approval=True)(lambda ctx: dropped.append(ctx.prompt))
+
+    async def work():
+        for row in rows:
+            await inner.run(row)
+
+    outer = delegating(work, 'Done.')
+    paused = await outer.run('go')
+    rows.insert(0, 'customers')
+    with pytest.raises(UserError, match='did not start the run that it paused in'):
+        await resume(outer, paused, approvals=dict.fromkeys(ids(paused.output.approvals), True))
+    assert dropped == []
+
+
+async def test_a_sibling_that_had_not_started_waits_for_the_paused_run():
+    delays, dropped, inner = {'staging': 0, 'prod': 0.05}, [], Agent('test')
+    inner.tool(name='drop', requires_approval=True)(lambda ctx: dropped.append(ctx.deps))
+
+    async def one(place):
+        await asyncio.sleep(delays[place])
+        await inner.run('clean', deps=place)
+
+    async def work():
+        await asyncio.gather(one('staging'), one('prod'))
+
+    outer = delegating(work, 'Done.')
+    paused = await outer.run('go')
+    await asyncio.sleep(0.1)
+    delays.update(staging=0.05, prod=0)
+    again = await resume(outer, paused, approvals=dict.fromkeys(ids(paused.output.approvals), True))
+    assert dropped == ['staging'] and len(again.output.approvals) == 1

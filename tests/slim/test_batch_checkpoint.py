@@ -346,3 +346,23 @@ def test_the_example_is_killed_between_two_requests_and_resumed(tmp_path, server
     assert answered == dict.fromkeys(range(12), 2)
     rows = [json.loads(line) for line in output.read_text().splitlines()]
     assert rows == [{'file': f'{number:02}.txt', 'vendor': 'Acme', 'total': number} for number in range(12)]
+
+
+async def test_a_failed_item_does_not_repeat_a_finished_sibling_and_other_deps_are_refused(tmp_path):
+    mails, outages, path = [], [OSError()], tmp_path / 'job.jsonl'
+
+    async def mail():
+        mails.append(1)
+
+    async def flaky():
+        await asyncio.sleep(0.01)
+        if outages:
+            raise outages.pop()
+
+    agent = Agent('test', tools=[mail, flaky])
+    for fails in True, False:
+        [result] = await Batch(agent, ['go'], checkpoint=path, deps='French').run()
+        assert (result.error is not None) == fails
+    assert mails == [1]
+    with pytest.raises(UserError, match='deps'):
+        await Batch(agent, ['go'], checkpoint=path, deps='German').run()

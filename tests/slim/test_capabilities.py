@@ -159,7 +159,7 @@ async def test_hooks_for_some_tools_and_for_events():
         raise SkipToolExecution(0)
 
     agent = Agent(TestModel(seed=2), tools=[double, process_id], capabilities=[hooks])
-    hooks.on.event(lambda ctx, event: kinds.append(event.event_kind))
+    hooks.on.event(lambda ctx, event: kinds.append(event.event_kind) or len(kinds))
     assert (await agent.run('go')).output == '{"double":4,"process_id":0}'
     assert kinds.count('function_tool_result') == 2 and 'part_delta' in kinds
     with pytest.raises(TypeError, match='no hook'):

@@ -126,6 +126,7 @@ def test_files(tmp_path):
     (tmp_path / 'a.PNG').write_bytes(PNG.data)
     assert BinaryContent.from_path(tmp_path / 'a.PNG') == BinaryContent.from_data_uri(PNG.data_uri) == PNG
     assert BinaryContent.from_data_uri('data:,a%20b').data == b'a b' and VideoUrl('https://youtu.be/x').is_youtube
+    assert {BinaryContent.from_data_uri(f'data:;base64,{text}').data for text in ('-_8=', '%2B/8=')} == {b'\xfb\xff'}
     with pytest.raises(ValueError, match='data URI'):
         BinaryContent.from_data_uri('https://a.example')
     with pytest.raises(ValueError, match='image/'):

@@ -3,10 +3,12 @@
 import asyncio
 import importlib
 import os
+import socket
 import ssl
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from email.utils import formatdate
 
@@ -187,3 +189,50 @@ async def test_a_stream_ends_at_its_end_marker(server):
     for reply in sse(answer, '[DONE]', release.wait), sse(answer, '[DONE] ', 'junk'), sse(answer, cut=True):
         assert await streamed(Agent(server.play(reply).chat_model())) == 'ok'
     release.set()
+
+
+async def test_events_after_the_end_are_not_waited_for(server):
+    pings = [item for _ in range(3000) for item in ({'choices': []}, lambda: time.sleep(0.1))]
+    agent = Agent(server.play(sse(chunk('stop', content='ok'), '[DONE]', *pings)).chat_model())
+    assert await asyncio.wait_for(streamed(agent), 60) == 'ok'
+
+
+async def test_secrets_in_headers_and_addresses_stay_out_of_errors(server):
+    server.play(lambda request: Reply(request.path.encode(), 404, {'set-cookie': 'x' * 20_000}))
+    agent = Agent(OpenAIChatModel('m', provider=OpenAIProvider(base_url=f'{server.url}?api-key=long-secret')))
+    for value, error in ('long-secret\n', ModelHTTPError), ('long-secret\nmore', UserError):
+        with pytest.raises(error) as caught:
+            await agent.run('go', model_settings={'extra_headers': {'x-key': value}})
+        assert 'long-secret' not in str(caught.value)
+
+
+async def test_a_server_that_does_not_read_times_out():
+    with socket.create_server(('127.0.0.1', 0)) as deaf:
+        provider = OpenAIProvider(base_url=f'http://127.0.0.1:{deaf.getsockname()[1]}', max_retries=0)
+        with pytest.raises(ModelConnectionError, match='Timeout'):
+            await Agent(OpenAIChatModel('m', provider=provider)).run('x' * 30_000_000, model_settings={'timeout': 0.2})
+
+
+FORKING = """
+import asyncio, multiprocessing
+from pydantic_ai import Agent
+asyncio.set_event_loop(asyncio.new_event_loop())
+agent = Agent('openai-chat:m', instructions=lambda: 'From a thread.')
+def ask(prompt):
+    return agent.run_sync(prompt).output
+prompts = [str(n) for n in range(24)]
+assert ask('warm') == 'warm'
+with multiprocessing.get_context('fork').Pool(4) as pool:
+    assert pool.map(ask, prompts, 1) == prompts
+assert ask('again') == 'again'
+"""
+
+
+def test_forked_children_share_no_connection(server, transport):
+    server.play(lambda request: chat(request.body['messages'][-1]['content'])(request))
+    program = "import sys; sys.modules['aiohttp'] = None" * (transport == 'plain') + FORKING
+    subprocess.run(
+        [sys.executable, '-c', program], env={**os.environ, 'OPENAI_BASE_URL': server.url}, check=True, timeout=120
+    )
+    parent, *children, _ = [request.port for request in server.requests]
+    assert parent not in children

@@ -236,3 +236,15 @@ def test_the_example(server, tmp_path):
         assert printed.startswith('Sunny.\nSunny.\nThis request has no recording')
         assert "now:      'What is the weather in Rome?'" in printed
     assert len(server.requests) == 2
+
+
+async def test_a_password_that_the_model_repeats_is_not_written_and_comes_back(tmp_path):
+    seen = []
+
+    def connect(secret_word: str) -> str:
+        seen.append(secret_word)
+        return 'connected'
+
+    for model in scripted(call('connect', secret_word='hunter22'), 'Done.'), scripted():
+        await Agent(RecordedModel(model, tmp_path), tools=[connect]).run('Use postgres://ann:hunter22@db/app')
+    assert seen == ['hunter22'] * 2 and not any('hunter22' in path.read_text() for path in tmp_path.iterdir())

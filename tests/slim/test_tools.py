@@ -3,13 +3,15 @@ import enum
 import functools
 import json
 import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import httpx
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_json
 from typing_extensions import TypeAliasType
 
 from pydantic_ai import (
@@ -27,6 +29,7 @@ from pydantic_ai import (
     UserError,
     capture_run_messages,
 )
+from pydantic_ai.capabilities import Hooks
 from pydantic_ai.testing import TestModel
 from pydantic_ai.tool_manager import ToolManager
 from tests.support import call, chat, parts, scripted
@@ -449,3 +452,21 @@ async def test_a_sync_tool_that_fails_after_a_cancellation_leaves_no_stray_one()
     release.set()
     await asyncio.wait([task])
     assert task.cancelled()
+
+
+async def test_results_are_copied_deeply_but_excluded_fields_are_left_alone():
+    @dataclass(slots=True)
+    class Slotted:
+        items: list
+
+    class Page(BaseModel):
+        cursor: Any = Field(exclude=True)
+
+    items, cursor = [1], iter('ab')
+    values = [defaultdict(list, a=items), Slotted(items), Page(cursor=cursor), map(int, '1')]
+    tool = Tool.from_schema(lambda n: values[n], 'get', None, {'type': 'object'})
+    reading = Hooks(after_tool_execute=lambda ctx, *, result, **info: (to_json(result), result)[1])
+    told = await results([tool], *(call('get', n=n) for n in range(4)), capabilities=[reading])
+    items.append(2)
+    assert [part.model_response_str() for part in told] == ['{"a":[1]}', '{"items":[1]}', '{}', '[1]']
+    assert next(cursor) == 'a'

@@ -7,6 +7,8 @@ it, and when the tool runs again, each run that it starts picks up its own store
 from __future__ import annotations
 
 import asyncio
+import itertools
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
@@ -17,8 +19,8 @@ from ._deferred import DeferredToolRequests, DeferredToolResults
 from ._json import Json
 from ._meter import Meter
 from ._run_context import RunContext
-from ._stored_runs import StoredRun, claim, store_runs
-from .exceptions import CallPaused
+from ._stored_runs import ADVICE, StoredRun, claim, identify, store_runs
+from .exceptions import CallPaused, UserError
 from .messages import AgentStreamEvent, DelegateEvent, ToolReturn
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from .capabilities import AbstractCapability
 
 STATE_KEY = '__delegates__'
+MAX_WAIT_FOR_PAUSED = 3
 
 
 class DelegatePaused(BaseException):
@@ -47,8 +50,8 @@ class Parent:
 class Delegate:
     """One run that a tool started."""
 
-    def __init__(self, frame: Frame, run: Run, key: str, saved: StoredRun | None) -> None:
-        self.frame, self.run, self.key, self.saved = frame, run, key, saved
+    def __init__(self, frame: Frame, run: Run, identity: Json, key: str, saved: StoredRun | None) -> None:
+        self.frame, self.run, self.identity, self.key, self.saved = frame, run, identity, key, saved
         self.done: Future[None] | None = None
         """Set when the run starts."""
         self.unwound = False
@@ -89,18 +92,28 @@ class Frame:
         self._delegates: list[Delegate] = []
         state = ctx.resumption and ctx.resumption.state
         self._saved: dict[str, Json] = cast(Json, state).get(STATE_KEY, {}) if isinstance(state, dict) else {}
+        self._unclaimed = list(self._saved)
+        self._keys = itertools.count(1 + max(map(int, self._saved), default=-1))
 
     def adopt(self, run: Run) -> Delegate:
         """Register a run, with what it had done if it is running again."""
-        taken = {delegate.key for delegate in self._delegates}
-        free = {key: saved for key, saved in self._saved.items() if key not in taken}
-        key = claim(run, free) if free else None
+        identity = identify(run, self.ctx)
+        if key := claim(identity, self._saved, self._unclaimed):
+            self._unclaimed.remove(key)
         saved = StoredRun.load(self._saved[key]) if key else None
-        self._delegates.append(delegate := Delegate(self, run, key or self._new_key(taken), saved))
+        self._delegates.append(delegate := Delegate(self, run, identity, key or str(next(self._keys)), saved))
         return delegate
 
-    def _new_key(self, taken: set[str]) -> str:
-        return str(1 + max(map(int, taken | self._saved.keys()), default=-1))
+    async def admit(self, delegate: Delegate) -> None:
+        """Let a run start. A new one waits for those that paused, or it might be one of them starting over."""
+        deadline = time.monotonic() + MAX_WAIT_FOR_PAUSED
+        while not delegate.saved and any(self._saved[key]['waiting'] for key in self._unclaimed):
+            if time.monotonic() > deadline:
+                raise UserError(f'A paused tool did not start the run that it paused in, but another. {ADVICE}')
+            await asyncio.sleep(0.01)
+        if self.paused:
+            raise DelegatePaused
+        delegate.done = Future()
 
     async def run(self, tool: Awaitable[Any]) -> Any:
         """Await the tool, raising `CallPaused` if it ends because a delegate is waiting."""
@@ -134,7 +147,7 @@ class Frame:
         for delegate in self._waiting(result):
             assert delegate.requests is not None
             requests.update(delegate.requests.prefixed(f'{delegate.key}/'))
-        started = {delegate.key: delegate.run for delegate in self._delegates if delegate.done}
+        started = [delegate for delegate in self._delegates if delegate.done]
         raise CallPaused(requests, {STATE_KEY: {**self._saved, **store_runs(started)}})
 
 

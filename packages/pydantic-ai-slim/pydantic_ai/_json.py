@@ -76,10 +76,17 @@ def snapshot(value: Any) -> Any:
         return cast(Any, kind)(map(snapshot, value))
     if isinstance(value, (Iterator, MappingView, range)):
         return list(map(snapshot, cast(Any, value)))
-    names = getattr(kind, '__pydantic_fields__', None) or getattr(kind, '__dataclass_fields__', ())
-    if not (names or isinstance(value, (dict, list))):
+    fields: Json = getattr(kind, '__pydantic_fields__', None) or getattr(kind, '__dataclass_fields__', {})
+    if not (fields or isinstance(value, (dict, list))):
         return value
-    result = copy.copy(cast(Any, value))
-    fields: Json = getattr(result, '__dict__', {})
-    fields.update({name: snapshot(fields[name]) for name in names if name in fields})
+    result: Any = copy.copy(cast(Any, value))
+    if isinstance(value, list):
+        result[:] = map(snapshot, result)
+    elif isinstance(value, dict):
+        for key, item in list(result.items()):
+            result[key] = snapshot(item)
+    for name, field in fields.items():
+        item = getattr(result, name, None)
+        if not getattr(field, 'exclude', False) and (copied := snapshot(item)) is not item:
+            object.__setattr__(result, name, copied)
     return result

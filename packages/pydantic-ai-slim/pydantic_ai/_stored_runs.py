@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 import zlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,11 @@ from .exceptions import UserError
 from .messages import ModelMessage, ModelMessagesTypeAdapter
 
 if TYPE_CHECKING:
+    from ._delegation import Delegate
     from ._loop.run import Run
+    from ._run_context import RunContext
 
-_ADVICE = 'Give each agent a `name` of its own, or each run a prompt of its own.'
+ADVICE = 'Give each agent a `name`, and each run a prompt or a `run_id` that is its own and the same every time.'
 
 
 @dataclass(repr=False, eq=False)
@@ -34,54 +37,40 @@ class StoredRun:
         return cls(record['run_id'], messages, record['output'])
 
 
-def store_runs(runs: dict[str, Run]) -> dict[str, Json]:
-    """A record for each run, with what tells it apart. An approval must never reach another run than its own."""
-    records = {key: {**_identity(run), **_progress(run)} for key, run in runs.items()}
-    alike: dict[tuple[Any, ...], list[str]] = {}
-    for key, record in records.items():
-        alike.setdefault((record['agent'], record['name'], record['prompt']), []).append(key)
-    for keys in alike.values():
-        if len({id(runs[key].ctx.agent) for key in keys}) > 1:
-            raise UserError(f'A tool paused while it ran several agents that cannot be told apart. {_ADVICE}')
-        if len({id(runs[key].ctx.deps) for key in keys}) > 1:
-            for key in keys:
-                records[key]['deps'] = _digest(runs[key].ctx.deps)
-    return records
+def identify(run: Run, parent: RunContext[Any]) -> Json:
+    """What tells a run from the others of its tool call. Taken at its start, before it can change its deps."""
+    plan, ctx = run.plan, run.ctx
+    tools = sorted(name for toolset in plan.toolsets[:1] for name in getattr(toolset, 'tools', ()))
+    # A name that was taken from a variable says little: one variable can hold many agents.
+    agent = [plan.given_name] if plan.given_name else [tools, plan.instructions.texts]
+    task = [ctx.run_id or ctx.prompt, ctx.deps if type(ctx.deps) in (str, int) else None]
+    deps = '' if ctx.deps is parent.deps else re.sub(r' at 0x\w+', '', repr(ctx.deps))
+    return {'run': _digest([agent, task]), 'name': ctx.agent and ctx.agent.name, 'deps': _digest(deps)}
 
 
-def claim(run: Run, records: dict[str, Json]) -> str | None:
-    """The key of the record that is this run's, if there is one."""
-    own = _identity(run)
-    same_agent = {
-        key: record
-        for key, record in records.items()
-        if record['agent'] == own['agent'] and (record['name'] == own['name'] or None in (record['name'], own['name']))
-    }
-    if not same_agent and own['name']:  # its tools or instructions were changed while it waited
-        same_agent = {key: record for key, record in records.items() if record['name'] == own['name']}
-    found = [key for key, record in same_agent.items() if record['prompt'] == own['prompt']]
-    if not found and len(same_agent) == 1:  # a prompt that changes from call to call, as with the time in it
-        found = list(same_agent)
-    if any('deps' in records[key] for key in found):
-        deps = _digest(run.ctx.deps)
-        if not (found := [key for key in found if records[key].get('deps') == deps]):
-            raise UserError(f'A paused tool ran one agent with several deps, which cannot be told apart now. {_ADVICE}')
-    return found[0] if found else None
+def store_runs(delegates: list[Delegate]) -> dict[str, Json]:
+    """A record for each run. An approval must never reach another run than its own, so look-alikes are refused."""
+    alike: dict[tuple[Any, ...], set[tuple[int, Any]]] = {}
+    for delegate in delegates:
+        ctx = delegate.run.ctx
+        deps = ctx.deps if type(ctx.deps) in (str, int) else id(ctx.deps)
+        alike.setdefault(tuple(delegate.identity.values()), set()).add((id(ctx.agent), deps))
+    if any(len(distinct) > 1 for distinct in alike.values()):
+        raise UserError(f'A tool paused while it had runs that cannot be told apart. {ADVICE}')
+    return {d.key: {**d.identity, 'waiting': bool(d.requests), **_progress(d.run)} for d in delegates}
 
 
-def _identity(run: Run) -> Json:
-    agent = run.ctx.agent
-    tools = [name for toolset in run.plan.toolsets[:1] for name in getattr(toolset, 'tools', ())]
-    shape = _digest([sorted(tools), run.plan.instructions.texts])
-    return {'agent': shape, 'name': agent and agent.name, 'prompt': _digest(run.ctx.prompt)}
+def claim(identity: Json, records: dict[str, Json], free: list[str]) -> str | None:
+    """The key of the free record that is this run's, if there is one."""
+    found = [key for key, record in records.items() if record['run'] == identity['run']]
+    for field in 'name', 'deps':  # these may differ from process to process, so they only settle ties
+        if len({records[key][field] for key in found}) > 1:
+            found = [key for key in found if records[key][field] == identity[field]]
+    return next((key for key in found if key in free), None)
 
 
 def _digest(value: Any) -> str:
-    try:
-        data = dumps(value)
-    except ValueError:
-        data = repr(value).encode(errors='replace')
-    return hashlib.sha256(data).hexdigest()[:16]
+    return hashlib.sha256(dumps(value)).hexdigest()[:16]
 
 
 def _progress(run: Run) -> Json:

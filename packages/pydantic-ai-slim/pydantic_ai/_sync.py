@@ -69,14 +69,23 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         runner.release()
 
 
-def _idle_loop() -> asyncio.AbstractEventLoop | None:
-    """The loop that the program has set for this thread, to which its connections may belong."""
-    if sys.version_info >= (3, 14) or _in_a_loop():
+def _set_loop() -> asyncio.AbstractEventLoop | None:
+    """The loop that the program has set for this thread. `get_event_loop` would make one if there is none."""
+    if sys.version_info >= (3, 14):
         return None
-    # `get_event_loop` would make one if there is none.
     policy = asyncio.get_event_loop_policy()  # pyright: ignore[reportDeprecated]
-    loop = getattr(getattr(policy, '_local', None), '_loop', None)
-    return loop if loop and not loop.is_closed() and not loop.is_running() else None
+    return getattr(getattr(policy, '_local', None), '_loop', None)
+
+
+def _idle_loop() -> asyncio.AbstractEventLoop | None:
+    """That loop, to which the program's connections may belong, if it can be used."""
+    loop = None if _in_a_loop() else _set_loop()
+    return loop if loop and not (loop.is_closed() or loop.is_running() or loop in _of_the_parent) else None
+
+
+_of_the_parent: list[asyncio.AbstractEventLoop | None] = []
+if hasattr(os, 'register_at_fork'):  # a child shares that loop's selector with its parent
+    os.register_at_fork(after_in_child=lambda: _of_the_parent.append(_set_loop()))
 
 
 def _in_a_loop() -> bool:

@@ -45,6 +45,11 @@ class PerLoop(Generic[T]):
             await anext(self._held[loop][1])
         return self._held[loop][0]
 
+    def forget(self) -> object:
+        """Let go of every resource without closing it, and give what holds them."""
+        held, self._held = self._held, {}
+        return held
+
     def close_abandoned(self, idle_too: bool = False) -> None:
         """Close what was left on loops that their owners never shut down."""
         for loop, (_, closer) in list(self._held.items()):
@@ -66,12 +71,22 @@ class PerLoop(Generic[T]):
 
 
 _per_loop = weakref.WeakSet[PerLoop[Any]]()
-_first_process = os.getpid()
+_inherited: list[Any] = []
+
+
+def _after_fork() -> None:
+    """A child must neither use nor close its parent's connections and threads, so they are kept aside."""
+    for resources in list(_per_loop):
+        _inherited.append(resources.forget())
+
+
+if hasattr(os, 'register_at_fork'):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @atexit.register
 def _close_at_exit() -> None:
-    for resources in list(_per_loop) if os.getpid() == _first_process else ():
+    for resources in list(_per_loop):
         resources.close_abandoned(idle_too=True)
 
 

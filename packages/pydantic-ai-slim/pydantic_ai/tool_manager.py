@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from ._deferred import DeferredToolRequests, DeferredToolResults, Resumption
 from ._delegation import Frame, Parent
-from ._json import Json
+from ._json import Json, snapshot
 from ._meter import Meter
 from ._output_runner import OutputRunner, OutputTool
 from ._run_context import AgentDepsT, RunContext
@@ -260,7 +260,7 @@ class ToolManager(Generic[AgentDepsT]):
             if self.root_capability is None or self._hooks.isdisjoint(TOOL_EXECUTE.hooks):
                 result = await self._call(validated, args)
             else:
-                work = partial(self._call, validated)
+                work = partial(self._call_for_hooks, validated)
                 result = await TOOL_EXECUTE.run(
                     self.root_capability, validated.ctx, work, args, call=call, tool_def=definition
                 )
@@ -270,6 +270,13 @@ class ToolManager(Generic[AgentDepsT]):
         finally:
             if meter:
                 meter.end_call(succeeded)
+
+    async def _call_for_hooks(self, validated: ValidatedToolCall[AgentDepsT], args: Any) -> Any:
+        """A hook that reads an iterator would leave nothing of it for the model."""
+        result = await self._call(validated, args)
+        with suppress(RecursionError):
+            result = snapshot(result)
+        return result
 
     def _call(self, validated: ValidatedToolCall[AgentDepsT], args: Any) -> Awaitable[Any]:
         tool, ctx = validated.tool, validated.ctx

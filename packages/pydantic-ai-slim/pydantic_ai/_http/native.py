@@ -8,10 +8,14 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 
+from .._threads import within
 from .transport import IDLE_SECONDS, Timeouts, tls_context
 
+if tuple(int(number) for number in aiohttp.__version__.split('.')[:2]) < (3, 12):
+    raise ImportError('Another package has brought an aiohttp that is too old')
+
 _FAILURES = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
-_LARGE_BODY = 2**20
+_BUFFERED_BODY, _LARGE_BODY = 2**19, 2**20
 
 
 class RequestError(Exception):
@@ -46,15 +50,19 @@ class NativeTransport:
 
     def __init__(self, secure: bool, proxy: str | None) -> None:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=tls_context() if secure else True)
-        self._session = aiohttp.ClientSession(connector=connector, proxy=proxy, cookie_jar=aiohttp.DummyCookieJar())
+        self._session = aiohttp.ClientSession(
+            connector=connector, proxy=proxy, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=2**16
+        )
 
     async def post(self, url: str, headers: dict[str, str], body: bytes, timeouts: Timeouts) -> _Response:
         timeout = aiohttp.ClientTimeout(sock_connect=timeouts['connect'], sock_read=timeouts['read'])
         data = io.BytesIO(body) if len(body) > _LARGE_BODY else body  # which lets other tasks run meanwhile
+        sending = self._session.post(url, headers=headers, data=data, allow_redirects=False, timeout=timeout)
         try:
-            return _Response(
-                await self._session.post(url, headers=headers, data=data, allow_redirects=False, timeout=timeout)
-            )
+            # aiohttp has no limit on writing, which matters once a body outgrows the socket's buffer.
+            if len(body) > _BUFFERED_BODY and (write := timeouts['write']) and (read := timeouts['read']):
+                return _Response(await within(write + read, sending, asyncio.TimeoutError('Timeout on sending')))
+            return _Response(await sending)
         except _FAILURES as error:
             raise RequestError(error) from None
 

@@ -34,6 +34,8 @@ class Plan:
     """`ctx` holds the model, deps, prompt and history."""
 
     ctx: RunContext[Any]
+    given_name: str | None
+    """The agent's name, unless that was inferred."""
     usage: RunUsage | None
     output: OutputSchema
     validators: Sequence[OutputStep]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Container, Sequence
-from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any
 
@@ -85,9 +84,7 @@ class Run:
         """Run to the end."""
         delegate, limiter = self.delegate, self.plan.limiter
         if delegate:
-            if delegate.frame.paused:
-                raise DelegatePaused
-            delegate.done = Future()
+            await delegate.frame.admit(delegate)
         token = current_frame.set(None)
         try:
             if delegate and delegate.saved and delegate.saved.output is not None:

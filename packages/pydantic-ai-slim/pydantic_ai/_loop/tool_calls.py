@@ -84,8 +84,11 @@ class ToolCalls:
         """Run the calls, and go on while capabilities answer what they wait for."""
         await self._advance(ids, self._answers)
         asked = None
-        while self._pending and not self._superseded and (requests := self._requests()) != asked:
-            asked = requests
+        while self._pending and not self._superseded:
+            requests, before = self._requests(), asked
+            asked = [[call.tool_call_id for call in calls] for calls in (requests.approvals, requests.calls)]
+            if asked == before:
+                break
             if answers := await self._manager.resolve_deferred_tool_calls(requests):
                 await self._advance(list(self._pending), answers)
 

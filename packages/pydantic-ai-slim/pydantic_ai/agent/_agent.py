@@ -124,7 +124,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._name = name
+        self._name, self._name_sought = name, False
 
     @property
     def output_type(self) -> OutputSpec[OutputDataT]:
@@ -282,6 +282,7 @@ class Agent(RunMethods[AgentDepsT, OutputDataT], ToolDecorators[AgentDepsT], Fro
         )
         plan = Plan(
             ctx=ctx,
+            given_name=None if self._name_sought else self.name,
             usage=options.get('usage'),
             output=self._output if output_type is None else self._other_output(output_type),
             validators=self._validators,

@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sized
-from contextlib import AsyncExitStack, ExitStack, aclosing, closing, nullcontext
+from contextlib import AsyncExitStack, ExitStack, aclosing, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -189,6 +189,9 @@ class Batch(Generic[ItemT, OutputDataT]):
             raise UserError(f'The checkpoint needs a `key` function that gives JSON data: {error}') from None
 
 
+_OF_TRANSPORT = ('timeout', 'extra_headers')
+
+
 def _checked(options: Json) -> Json:
     check_keywords(options, RunOptions)
     if options.get('usage') is not None:
@@ -208,6 +211,13 @@ def _describe_job(agent: Agent[Any, Any], options: Json) -> tuple[dict[str, str]
         'instructions': digest([system, plan.instructions.texts]),
         'output type': digest(loads(dumps([output.allows_text, shapes]))),
     }
+    settings = [layer for layer in (plan.agent_settings, plan.run_settings) if not callable(layer)]
+    job['settings'] = digest(
+        loads(dumps([{k: v for k, v in s.items() if k not in _OF_TRANSPORT} for s in settings if s]))
+    )
+    job['history'] = digest(loads(dumps([getattr(p, 'content', None) for m in plan.ctx.messages for p in m.parts])))
+    with suppress(PydanticSerializationError):  # deps that hold a connection cannot be compared
+        job['deps'] = digest(loads(dumps(plan.ctx.deps)))
     try:
         return job, output.result_adapter()
     except PydanticUserError:  # an output function returns something that pydantic does not know

@@ -21,12 +21,15 @@ from pydantic import TypeAdapter
 from .._deferred import DeferredToolRequests
 from .._delegation import current_frame
 from .._json import Json, dumps, loads
+from .._loop.outcomes import NOT_STARTED
 from .._nodes import AgentNode, ModelRequestNode, NodeResult
+from .._result import AgentRunResult
 from .._run_context import RunContext
 from .._utils import evolve
 from ..agent import Agent
-from ..capabilities import AbstractCapability
+from ..capabilities import AbstractCapability, WrapRunHandler
 from ..exceptions import UnexpectedModelBehavior
+from ..history import INTERRUPTED, is_result
 from ..messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, UserContent
 from ..models import ModelRequestContext
 from ..models.recorded._request import describe, digest
@@ -171,6 +174,23 @@ class SavedItemRun(ItemRun):
             if isinstance(output, DeferredToolRequests):  # the history holds the results of the other calls
                 self._save('step')
             self._checkpoint.append({**self._label, 'type': 'done'})
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        try:
+            return await handler()
+        except BaseException:
+            if self._is_own(ctx):
+                self._save_finished_calls(ctx.new_messages)
+            raise
+
+    def _save_finished_calls(self, messages: list[ModelMessage]) -> None:
+        """Keep the results of a step that failed. Its other calls stay open, and so run again."""
+        if len(messages) > self._saved and (settled := messages[-1]).kind == 'request':
+            parts = [part for part in settled.parts if getattr(part, 'content', '') not in (INTERRUPTED, NOT_STARTED)]
+            if any(map(is_result, parts)):
+                messages[-1] = evolve(settled, parts=parts)
+                self._save('step')
+                messages[-1] = settled
 
     async def wrap_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode, handler: Callable[[AgentNode], Awaitable[NodeResult]]

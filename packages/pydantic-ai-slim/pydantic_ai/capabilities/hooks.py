@@ -44,7 +44,8 @@ class _Hook(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
     ) -> AsyncIterator[AgentStreamEvent]:
         async for event in stream:
-            yield await resolve(self._function(ctx, event)) or event
+            given = await resolve(self._function(ctx, event))
+            yield given if hasattr(given, 'event_kind') else event
 
 
 class _Decorators:

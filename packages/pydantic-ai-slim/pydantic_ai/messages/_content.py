@@ -151,7 +151,9 @@ class BinaryContent(_Media):
         header, comma, payload = data_uri.partition(',')
         if not header.startswith('data:') or not comma:
             raise ValueError("A data URI starts with 'data:' and has a comma before its data")
-        data = base64.b64decode(payload) if header.endswith(';base64') else unquote_to_bytes(payload)
+        data = unquote_to_bytes(payload)
+        if header.endswith(';base64'):
+            data = base64.b64decode(b''.join(data.split()), altchars=b'-_', validate=True)
         return cls.narrow_type(BinaryContent(data, media_type=header[5:].partition(';')[0] or 'text/plain'))
 
     @classmethod

@@ -49,6 +49,9 @@ attempt_hook = ContextVar[Callable[[], AbstractAsyncContextManager[Any]] | None]
 class Decoder(ABC):
     """Reads one reply into an `Assembler`. It may index the JSON freely: a wrong shape becomes a typed error."""
 
+    last_events: ClassVar[tuple[str, ...]] = ()
+    """The types of event after which nothing more comes."""
+
     def __init__(self, out: Assembler) -> None:
         self.out = out
 
@@ -101,7 +104,11 @@ class HttpModel(Model):
 
     def headers(self, settings: Json, body: Json) -> dict[str, str]:
         """The request's own headers, in lower case. A protocol adds those that it needs."""
-        return {name.lower(): value for name, value in settings.get('extra_headers', {}).items()}
+        headers = {name.lower(): value.strip() for name, value in settings.get('extra_headers', {}).items()}
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()):  # the client's own error would show the value
+                raise UserError(f'The header {name!r} in `extra_headers` holds a character that headers cannot')
+        return headers
 
     def can_fetch(self, file: FileUrl) -> bool:
         """Whether the provider takes this URL. If not, `encode` gets the file as `BinaryContent`."""
@@ -267,10 +274,13 @@ class HttpModel(Model):
                     yield
                     if (batch := await anext(batches, None)) is None:
                         break
+                while batch is not None and not ended:  # usage may follow the finish
+                    yield
+                    batch = await _briefly(anext(batches, None), WAIT_AFTER_FINISH)
+                    ended = self._decode(decoder, decoder.event, batch or [])
                 yield
-                while batch is not None:  # usage may follow, and a connection is reused only if it was read to its end
-                    batch = await _trailing(batches, WAIT_AFTER_END if ended else WAIT_AFTER_FINISH)
-                    ended = ended or self._decode(decoder, decoder.event, batch or [])
+                if batch is not None:
+                    await _briefly(_drain(batches), WAIT_AFTER_END)
         decoder.close()
         if not decoder.out.finished:
             raise ModelAPIError(self.model_name, f'The stream from {self.base_url} ended before the reply was complete')
@@ -303,18 +313,26 @@ class HttpModel(Model):
                     raise ModelAPIError(self.model_name, f'{self.model_name} reported an error: {details}')
                 if read:
                     read(data)
+                if decoder.last_events and data.get('type') in decoder.last_events:
+                    return True
             except _MALFORMED as error:
                 shown = self._provider.redact(payload.decode(errors='replace'))[:MAX_ERROR_TEXT]
                 raise UnexpectedModelBehavior(f'Invalid reply from {self.base_url} ({error!r})', shown) from error
         return False
 
 
-async def _trailing(batches: AsyncGenerator[list[bytes]], seconds: float) -> list[bytes] | None:
-    """The next events after a whole reply. A server that now hangs or drops the connection has cost us nothing."""
+async def _briefly(reading: Awaitable[T], seconds: float) -> T | None:
+    """Read on after a whole reply. A server that now hangs or drops the connection has cost us nothing."""
     try:
-        return await within(seconds, anext(batches, None), TimeoutError())
+        return await within(seconds, reading, TimeoutError())
     except Exception:
         return None
+
+
+async def _drain(batches: AsyncGenerator[list[bytes]]) -> None:
+    """A connection is reused only if it was read to its end."""
+    async for _ in batches:
+        pass
 
 
 def _retry_wait(error: ModelAPIError, number: int) -> float | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from base64 import b64encode
 from typing import Any, ClassVar
 from urllib.parse import parse_qsl, unquote_to_bytes, urlencode, urlsplit
@@ -64,6 +65,8 @@ class Provider:
         login, _, host = url.netloc.rpartition('@')
         self._login = {'authorization': f'Basic {b64encode(unquote_to_bytes(login)).decode()}'} if login else {}
         self._origin, self._query = f'{url.scheme}://{host}', dict(parse_qsl(url.query, keep_blank_values=True))
+        named = [value for name, value in self._query.items() if re.search('key|token|secret|sig|code', name, re.I)]
+        self._secrets = [secret for secret in (self._key, url.password or '', *named) if len(secret) >= 8]
         self.base_url = self._origin + url.path.rstrip('/')
         """The address, without any password or query."""
         self.client, self.max_retries = http_client, max_retries
@@ -82,8 +85,10 @@ class Provider:
         return None
 
     def redact(self, text: str) -> str:
-        """The text without the key, which some servers repeat in their errors."""
-        return text.replace(self._key, '[api key]') if len(self._key) >= 8 else text
+        """The text without the key or the secrets of the address, which some servers repeat in their errors."""
+        for secret in self._secrets:
+            text = text.replace(secret, '[api key]')
+        return text
 
     async def post(self, path: str, body: bytes, headers: dict[str, str], timeout: Any) -> Response:
         """Send one request. The caller reads the response and closes it."""

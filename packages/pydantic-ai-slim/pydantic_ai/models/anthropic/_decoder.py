@@ -28,6 +28,8 @@ _COUNTS = ('input_tokens', 'output_tokens', 'cache_creation_input_tokens', 'cach
 class AnthropicDecoder(Decoder):
     """A part's key is the index of its block."""
 
+    last_events = ('message_stop',)
+
     def __init__(self, out: Assembler) -> None:
         super().__init__(out)
         self._usage: Json = {}

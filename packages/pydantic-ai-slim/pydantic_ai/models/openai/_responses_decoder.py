@@ -42,6 +42,8 @@ class ResponsesDecoder(Decoder):
     last event, so its items are matched with the streamed ones by their order within each type.
     """
 
+    last_events = ('response.completed', 'response.incomplete')
+
     def __init__(self, out: Assembler) -> None:
         super().__init__(out)
         self._begun: dict[Hashable, Json] = {}

@@ -111,7 +111,7 @@ class RecordedModel(WrapperModel):
                 _write(path, {'version': VERSION, 'request': request, 'response': reply})
 
         if self.mode != 'record' and path.exists():
-            return evolve(_read(path)[1], timestamp=now()), record
+            return evolve(_read(path, secrets)[1], timestamp=now()), record
         if self.mode == 'replay':
             raise RecordingNotFound(
                 f'This request has no recording in {self.directory}. {explain(request, self._requests())}\n'
@@ -137,12 +137,13 @@ def _keyless_provider(name: str) -> Any:
     return provider(api_key='none', **({} if provider.default_base_url else {address: 'https://replay.invalid'}))
 
 
-def _read(path: Path) -> tuple[Json, ModelResponse]:
+def _read(path: Path, secrets: Secrets | None = None) -> tuple[Json, ModelResponse]:
     try:
         stored = loads(path.read_text('utf-8-sig'))
         if stored['version'] > VERSION:
             raise UserError(f'{path} is a recording of version {stored["version"]}. Upgrade to read it.')
-        (response,) = ModelMessagesTypeAdapter.validate_json(dumps([stored['response']]))
+        reply = secrets.restore(stored['response']) if secrets else stored['response']
+        (response,) = ModelMessagesTypeAdapter.validate_json(dumps([reply]))
         if not isinstance(response, ModelResponse):
             raise TypeError('it holds no response')
         return stored['request'], response

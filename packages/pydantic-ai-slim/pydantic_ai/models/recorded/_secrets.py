@@ -18,6 +18,8 @@ REDACTED = '[redacted]'
 MIN_LENGTH = 16
 """A shorter value of a variable or header may be an ordinary word, which a reply must keep."""
 
+MIN_REPEATED_LENGTH = 6
+
 _FREE_TEXT = ('content', 'args', 'provider_details', 'provider_url', 'metadata')
 """In a reply's other fields, a caller's pattern could only damage a time, a kind or a signature."""
 
@@ -94,6 +96,8 @@ class Secrets:
         secrets = [*known, *tokens]
         self._texts = sorted((secret for secret in secrets if isinstance(secret, str)), key=len, reverse=True)
         self._patterns = [secret for secret in secrets if not isinstance(secret, str)]
+        self._found: dict[str, str] = {}
+        """The credentials in the request, which the model may repeat, with their marks."""
 
     def clean_reply(self, reply: Json) -> Json:
         """The reply without known secrets, and without what has the form of a key."""
@@ -101,13 +105,36 @@ class Secrets:
         def clean(fields: Json) -> Json:
             is_file = fields.get('part_kind') == 'file'
             free = [name for name in _FREE_TEXT if name in fields and not (is_file and name == 'content')]
-            return fields | {name: _each_text(fields[name], self._in_any_text) for name in free}
+            return fields | {
+                name: _each_text(_each_text(fields[name], self._in_any_text), self._without_found) for name in free
+            }
 
         return clean(reply) | {'parts': [clean(part) for part in reply['parts']]}
 
     def clean_request(self, request: Json) -> Json:
         """The request without the same, and without the credentials in URLs and in fields named like one."""
-        return _each_text(request, self._in_request_text)
+        cleaned = _each_text(request, self._in_request_text)
+        return _each_text(cleaned, self._without_found) if self._found else cleaned
+
+    def restore(self, reply: Any) -> Any:
+        """A recorded reply with the credentials of this request put back."""
+
+        def put_back(text: str, name: str) -> str:
+            for secret, mark in self._found.items():
+                text = text.replace(mark, secret)
+            return text
+
+        return _each_text(reply, put_back) if self._found else reply
+
+    def _note(self, secret: str) -> str:
+        if len(secret) >= MIN_REPEATED_LENGTH and not secret.startswith('[redacted'):
+            self._found[secret] = _mark(secret)
+        return _mark(secret)
+
+    def _without_found(self, text: str, name: str) -> str:
+        for secret, mark in self._found.items():
+            text = text.replace(secret, mark)
+        return text
 
     def _in_any_text(self, text: str, name: str) -> str:
         for secret in self._texts:
@@ -123,7 +150,7 @@ class Secrets:
     def _in_request_text(self, text: str, name: str) -> str:
         text = self._in_any_text(text, name)
         if _SECRET_FIELD.search(name):
-            return _mark(text)
+            return self._note(text)
         for pattern in _URL_SECRETS if '://' in text else ():
-            text = pattern.sub(lambda found: found[1] + _mark(found[2]), text)
+            text = pattern.sub(lambda found: found[1] + self._note(found[2]), text)
         return text
