@@ -32,7 +32,7 @@ from pydantic_ai import (
     UsageLimits,
     UserError,
 )
-from pydantic_ai.capabilities import AbstractCapability, NativeTool, ProcessHistory
+from pydantic_ai.capabilities import AbstractCapability, Hooks, NativeTool, ProcessHistory
 from pydantic_ai.code_mode import CodeMode
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
 from pydantic_ai.exceptions import FallbackExceptionGroup
@@ -364,6 +364,15 @@ async def test_a_large_prompt_crosses_to_a_temporal_worker_once(on_temporal):
     agent = durable(on_temporal, 'test', durability=on_temporal.durability(event_stream_handler=handler))
     await on_temporal.run(agent, lambda: agent.run(prompt))
     assert seen == [1_200_000]
+
+
+async def test_a_capability_of_one_run_is_not_lost_on_the_way_to_a_sub_agent(on_temporal):
+    async def delegate(ctx: RunContext) -> str:
+        return (await Agent('test').run('Go', capabilities=ctx.run_capabilities)).output
+
+    agent = durable(on_temporal, 'test', tools=[delegate])
+    with pytest.raises(UserError, match='give `Hooks` to the agent'):
+        await on_temporal.run(agent, capabilities=[Hooks()])
 
 
 async def test_native_tools_and_other_models_on_temporal(on_temporal):

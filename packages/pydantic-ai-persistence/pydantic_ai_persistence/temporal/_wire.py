@@ -12,6 +12,7 @@ from pydantic import PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdap
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from pydantic_ai import Agent, DeferredToolResults, RunContext, ToolApproved, ToolDefinition, ToolDenied, native_tools
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart, ToolReturnPart, UserContent
 from pydantic_ai.models import Model
@@ -74,6 +75,20 @@ class Envelope:
     prompt_at: int | None = None
     """Which of the request's prompts is `ctx.prompt`, whose files would otherwise be sent twice."""
     retry_errors: bool = True
+    run_capabilities: list[str] = field(default_factory=list[str])
+    """The class names of those given to this run alone."""
+
+
+@dataclass
+class _LeftBehind(AbstractCapability[object]):
+    """Stands for a capability of one run. A tool that hands it to a sub-agent fails, rather than lose a guard."""
+
+    name: str
+
+    async def for_run(self, ctx: RunContext[object]) -> AbstractCapability[object]:
+        raise UserError(
+            f'On Temporal, give `{self.name}` to the agent. Workers cannot see the capabilities of one run.'
+        )
 
 
 class WorkerContext(RunContext[Any]):
@@ -102,7 +117,8 @@ def pack(ctx: RunContext[Any], deps_type: Any) -> Envelope:
         calls = {id: outcome_of(ToolCallPart('', None, id), ctx, value) for id, value in answers.calls.items()}
         resumption = _Resumption(ToolReturnPart('', ctx.resumption.state), answers.approvals, calls, answers.metadata)
     key = idempotency_key(ctx) if ctx.tool_call_id else None
-    return Envelope(copied, _dump_deps(ctx.deps, deps_type), key, resumption)
+    names = [type(one).__name__ for one in ctx.run_capabilities if not one.reaches_delegates]
+    return Envelope(copied, _dump_deps(ctx.deps, deps_type), key, resumption, run_capabilities=names)
 
 
 def unpack(
@@ -112,6 +128,7 @@ def unpack(
     deps = None if envelope.deps is None else _deps_adapter(deps_type).validate_json(envelope.deps, by_name=True)
     ctx = WorkerContext(deps=deps, model=model, agent=agent, messages=messages or [], **vars(envelope.context))
     ctx.idempotency_key = envelope.idempotency_key
+    ctx.run_capabilities = [_LeftBehind(name) for name in envelope.run_capabilities]
     del ctx.new_messages
     if messages is None:
         del ctx.messages
