@@ -9,6 +9,7 @@ BIN := .venv/bin
 
 setup: $(UV)
 	$(UV) sync --quiet --all-packages --all-extras --compile-bytecode
+	$(BIN)/python -m compileall -q packages
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py

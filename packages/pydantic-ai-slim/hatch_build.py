@@ -1,12 +1,11 @@
-"""A build hook that keeps pip from fetching other people's packages of the same names.
+"""What installing from a checkout needs, beyond `pyproject.toml`."""
 
-pip ignores `[tool.uv.sources]`, so when it builds from a checkout, sibling requirements become paths.
-"""
-
+import compileall
 import os
 from pathlib import Path
 from typing import Any
 
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 from packaging.requirements import Requirement
 
@@ -25,10 +24,24 @@ def locate(text: str) -> str:
 
 
 class Siblings(MetadataHookInterface):
-    """Fills in the dynamic dependencies from the hook's own table."""
+    """Fills in the dynamic dependencies from the hook's own table.
+
+    pip ignores `[tool.uv.sources]`, and would fetch other people's packages of the same names.
+    """
 
     def update(self, metadata: dict[str, Any]) -> None:
         if 'dependencies' in self.config:
             metadata['dependencies'] = [locate(text) for text in self.config['dependencies']]
         if extras := self.config.get('optional-dependencies'):
             metadata['optional-dependencies'] = {name: list(map(locate, texts)) for name, texts in extras.items()}
+
+
+class Bytecode(BuildHookInterface[Any]):
+    """Compiles an editable install, which installers skip.
+
+    Images often set `PYTHONDONTWRITEBYTECODE`, and would compile the sources again at every start.
+    """
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == 'editable':
+            compileall.compile_dir(Path(self.root, 'pydantic_ai'), quiet=2)
