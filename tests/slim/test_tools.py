@@ -470,3 +470,9 @@ async def test_results_are_copied_deeply_but_excluded_fields_are_left_alone():
     items.append(2)
     assert [part.model_response_str() for part in told] == ['{"a":[1]}', '{"items":[1]}', '{}', '[1]']
     assert next(cursor) == 'a'
+
+
+def test_a_file_that_a_tool_returns_equals_the_one_in_the_history():
+    image = BinaryContent(b'png', media_type='image/png')
+    result = Agent('test', tools=[Tool(lambda: image, name='draw')]).run_sync('Draw')
+    assert result.all_messages()[2].parts[0].content == image

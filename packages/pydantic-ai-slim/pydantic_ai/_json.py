@@ -76,7 +76,9 @@ def snapshot(value: Any) -> Any:
         return cast(Any, kind)(map(snapshot, value))
     if isinstance(value, (Iterator, MappingView, range)):
         return list(map(snapshot, cast(Any, value)))
-    fields: Json = getattr(kind, '__pydantic_fields__', None) or getattr(kind, '__dataclass_fields__', {})
+    fields: Json = getattr(kind, '__pydantic_fields__', None) or {}
+    if not fields and dataclasses.is_dataclass(kind):
+        fields = {field.name: field for field in dataclasses.fields(kind)}
     if not (fields or isinstance(value, (dict, list))):
         return value
     result: Any = copy.copy(cast(Any, value))
