@@ -56,6 +56,7 @@ def test_an_unknown_price_is_an_error_and_not_zero(provider, model):
         response(provider, model).cost()
 
 
+@pytest.mark.prices
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, 'genai_prices', None)
     with pytest.raises(ImportError, match='`prices` extra'):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias
 
 from pydantic.json_schema import GenerateJsonSchema
-from typing_extensions import ParamSpec, TypedDict
+from typing_extensions import Concatenate, ParamSpec, TypedDict  # noqa: UP035 - in 3.10 only this one takes `...`
 
 from ._deferred import DeferredToolRequests, DeferredToolResults, Resumption, ToolApproved, ToolDenied
 from ._docstrings import DocstringFormat
