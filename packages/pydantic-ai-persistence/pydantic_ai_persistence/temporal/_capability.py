@@ -24,7 +24,7 @@ from .._durable.capability import Durability
 from .._durable.failures import rebuild
 from .._durable.steps import EventsStep, Handler, ModelStep, Step, ToolStep, dump, handed_down
 from .._outcomes import UNKNOWN
-from ._wire import Envelope, leaves, pack, pack_request, place
+from ._wire import Envelope, leaves, left_behind, pack, pack_request, place
 
 RUN_ERRORS = (AgentRunError, UserError, FallbackExceptionGroup)
 """They fail the workflow. Temporal takes any other exception for a bug, and retries the workflow's task for ever."""
@@ -175,7 +175,7 @@ def _check_handed_down(ctx: RunContext[Any]) -> None:
     known = {type(capability) for capability in handed_down(ctx)}
     for capability in ctx.tool_manager.parent.handed_down if ctx.tool_manager else ():
         if type(capability) not in known and (name := type(capability).__name__) != 'Instrumentation':
-            raise UserError(f'On Temporal, give `{name}` to the agent. Workers cannot see the capabilities of one run.')
+            raise left_behind(name)
 
 
 def activity_name(agent_name: str | None, kind: str) -> str:

@@ -86,9 +86,12 @@ class _LeftBehind(AbstractCapability[object]):
     name: str
 
     async def for_run(self, ctx: RunContext[object]) -> AbstractCapability[object]:
-        raise UserError(
-            f'On Temporal, give `{self.name}` to the agent. Workers cannot see the capabilities of one run.'
-        )
+        raise left_behind(self.name)
+
+
+def left_behind(capability: str) -> UserError:
+    """The error for a capability of one run that would have to reach a worker."""
+    return UserError(f'On Temporal, give `{capability}` to the agent. Workers cannot see the capabilities of one run.')
 
 
 class WorkerContext(RunContext[Any]):
