@@ -205,6 +205,15 @@ def test_content_blocks_become_files(response_format):
     assert outcome(draw, {}).content == ['Here:', BinaryImage(b'png', media_type='image/png')]
 
 
+def test_url_safe_base64_keeps_its_bytes():
+    @tool
+    def draw():
+        """Draws."""
+        return [{'type': 'image', 'base64': '-_-_cG5n', 'mime_type': 'image/png'}]
+
+    assert outcome(draw, {}).content == [BinaryImage(b'\xfb\xff\xbfpng', media_type='image/png')]
+
+
 def test_tool_exception_reaches_the_model():
     @tool
     def refuse():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import sys
 from collections.abc import Callable, Generator
@@ -145,7 +144,8 @@ def _block(block: Any) -> Any:
         case {'type': 'text', 'text': str(text)}:
             return text
         case {'base64': str(data), 'mime_type': str(media_type)}:
-            return BinaryContent.narrow_type(BinaryContent(base64.b64decode(data), media_type=media_type))
+            decoded = BinaryContent.from_data_uri(f'data:;base64,{data}').data
+            return BinaryContent.narrow_type(BinaryContent(decoded, media_type=media_type))
         case {'type': 'image_url', 'image_url': {'url': str(url)}} if url.startswith('data:'):
             return BinaryContent.from_data_uri(url)
         case _:
