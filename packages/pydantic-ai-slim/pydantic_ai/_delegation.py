@@ -129,7 +129,7 @@ class Frame:
                 await self._pause(result)
             return result
         finally:
-            self.open = False
+            self.open, self._delegates = False, []
             current_frame.reset(token)
 
     def _waiting(self, result: Any = None) -> list[Delegate]:

@@ -9,6 +9,7 @@ import zlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ._deferred import DeferredToolRequests
 from ._json import Json, dumps
 from ._utils import evolve
 from .exceptions import UserError
@@ -85,7 +86,7 @@ def _progress(run: Run) -> Json:
 
 
 def _output(run: Run) -> str | None:
-    if run.result is None or (run.delegate and run.delegate.requests):
+    if run.result is None or isinstance(run.result.output, DeferredToolRequests):
         return None
     try:
         adapter = run.plan.output.result_adapter()

@@ -157,6 +157,10 @@ async def stop(*tasks: asyncio.Future[Any]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+    for task in tasks:
+        if task.cancelled():
+            with contextlib.suppress(asyncio.CancelledError):
+                task.result()  # until it is asked, a task keeps its traceback, and with that all its data
 
 
 async def within(seconds: float, work: Awaitable[T], late: Exception) -> T:

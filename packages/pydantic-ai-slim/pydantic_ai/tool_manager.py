@@ -113,6 +113,11 @@ class ToolManager(Generic[AgentDepsT]):
         manager.tools = tools
         return manager
 
+    def end_step(self) -> None:
+        """Break the cycle between this manager and its context, so that both are freed with their last user."""
+        if self.ctx:
+            self.ctx = evolve(self.ctx, tool_manager=None)
+
     async def _prepared(
         self, hook: str, ctx: RunContext[AgentDepsT], tools: dict[str, ToolsetTool[Any]]
     ) -> dict[str, ToolsetTool[Any]]:
@@ -142,7 +147,7 @@ class ToolManager(Generic[AgentDepsT]):
     def _step_context(self) -> RunContext[AgentDepsT]:
         if self.ctx is None:
             raise UserError('Call `for_run_step` before using a ToolManager')
-        return self.ctx
+        return self.ctx if self.ctx.tool_manager else evolve(self.ctx, tool_manager=self)
 
     def _step(self) -> tuple[RunContext[AgentDepsT], dict[str, ToolsetTool[AgentDepsT]]]:
         return self._step_context(), self.tools or {}
@@ -247,8 +252,9 @@ class ToolManager(Generic[AgentDepsT]):
                 return await self._call(validated, validated.validated_args)
             return await self._counted_call(validated, tool.tool_def)
         except Exception as error:
-            retry = error if isinstance(error, (ModelRetry, ValidationError)) else _status_only(error)
-            if retry is None or (retry is error and not wrap_validation_errors):
+            if isinstance(error, (ModelRetry, ValidationError)) and wrap_validation_errors:
+                raise self.retry_error(error, ctx, is_output=is_output) from error
+            if (retry := _status_only(error)) is None:
                 raise
             raise self.retry_error(retry, ctx, is_output=is_output) if wrap_validation_errors else retry from error
 

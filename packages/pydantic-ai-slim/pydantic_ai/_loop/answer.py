@@ -25,7 +25,7 @@ async def act_on(run: Run, node: CallToolsNode[Any, Any]) -> NodeResult:
     """Run the response's calls if it has any, and otherwise take its answer."""
     if resumed := run.manager.ctx is None:
         await run.next_step()
-    return await run.events.around(_act(run, node, resumed))
+    return await run.events.around(run, _act(run, node, resumed))
 
 
 async def _act(run: Run, node: CallToolsNode[Any, Any], resumed: bool) -> NodeResult:

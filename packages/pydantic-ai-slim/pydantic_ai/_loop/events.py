@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Coroutine
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from .._nodes import NodeResult
@@ -20,24 +20,24 @@ class NewResponse:
 class Events:
     """The outlet of one run."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, upward: Callable[[list[AgentStreamEvent]], None] | None) -> None:
+        self.upward = upward
+        """Passes events to the run above, if that has a listener."""
         self.feed: Feed | None = None
         """Where a view reads."""
         self.view_shows_answer = False
         """Whether the view shows only the answer, and not every event."""
         self._inner: Feed | None = None
-        self._upward = bool(run.delegate and run.delegate.frame.parent.emit)
 
     @property
     def wanted(self) -> bool:
         """Whether anybody listens. If not, responses need not stream."""
-        return bool(self._inner or self.feed or self._upward)
+        return bool(self._inner or self.feed or self.upward)
 
     @property
     def wanted_from_delegates(self) -> bool:
         """Whether anybody would see the events of delegates."""
-        return bool(self._inner or (self.feed and not self.view_shows_answer) or self._upward)
+        return bool(self._inner or (self.feed and not self.view_shows_answer) or self.upward)
 
     def emit(self, events: list[Any]) -> None:
         """Send events on their way."""
@@ -54,18 +54,17 @@ class Events:
     def _deliver(self, events: list[Any]) -> None:
         if self.feed:
             self.feed.push(events)
-        if self._upward and self._run.delegate:
-            self._run.delegate.forward([event for event in events if event is not NewResponse])
+        if self.upward:
+            self.upward([event for event in events if event is not NewResponse])
 
-    def around(self, node: Coroutine[Any, Any, NodeResult]) -> Awaitable[NodeResult]:
+    def around(self, run: Run, node: Coroutine[Any, Any, NodeResult]) -> Awaitable[NodeResult]:
         """Run a node, passing its events through the hooks and the handler if there are any."""
-        if self._run.plan.handler or 'wrap_run_event_stream' in self._run.hooks:
-            return self._observed(node)
+        if run.plan.handler or 'wrap_run_event_stream' in run.hooks:
+            return self._observed(run, node)
         return node
 
-    async def _observed(self, node: Coroutine[Any, Any, NodeResult]) -> NodeResult:
-        run, inner = self._run, Feed()
-        self._inner = inner
+    async def _observed(self, run: Run, node: Coroutine[Any, Any, NodeResult]) -> NodeResult:
+        self._inner = inner = Feed()
         inner.start(node)
         try:
             source = self._read(inner)

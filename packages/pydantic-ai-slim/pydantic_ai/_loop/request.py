@@ -35,7 +35,7 @@ async def ask_model(run: Run, request: ModelRequest) -> NodeResult:
     request.instructions = '\n\n'.join(filter(None, texts)).strip() or None
     run.ctx.model_settings = merge_layers(run.settings, run.ctx)
     # Toolsets are entered above, in the run's own task, which is the one that will leave them.
-    return await run.events.around(_get_response(run, request.instructions, await _parameters(run)))
+    return await run.events.around(run, _get_response(run, request.instructions, await _parameters(run)))
 
 
 async def _get_response(run: Run, instructions: str | None, parameters: ModelRequestParameters) -> NodeResult:

@@ -65,7 +65,7 @@ class Run:
         earlier = (message.conversation_id for message in reversed(self.messages))
         self.ctx.conversation_id = self.ctx.conversation_id or next(filter(None, earlier), None) or new_id()
 
-        self.events = Events(self)
+        self.events = Events(self.delegate.forward if self.delegate and self._above.emit else None)
         self.gate: Callable[[AgentNode[Any, Any]], Awaitable[AgentNode[Any, Any]]] | None = None
         self.capability: AbstractCapability[Any] = _NO_CAPABILITY
         self.hooks = frozenset[str]()
@@ -103,6 +103,8 @@ class Run:
             current_frame.reset(token)
             if delegate and delegate.done:
                 delegate.done.set_result(None)
+            # These lead back here, and a cycle would hold the history and its files until a full collection.
+            self.delegate = self.gate = self.events.upward = None
             await deliver_cancellation()
         if delegate and delegate.requests and not self.plan.output.allows_deferred:
             delegate.unwound = True
@@ -148,6 +150,7 @@ class Run:
                         node = await NODE.run(self.capability, self.ctx, self._run_node, node)
             finally:
                 self._settle()
+                self.manager.end_step()
         self.final = node.data
         if isinstance(node.data.output, DeferredToolRequests) and not (
             self.plan.output.allows_deferred or self.delegate
@@ -199,6 +202,7 @@ class Run:
 
     async def next_step(self) -> ToolManager[Any]:
         """Ask the toolsets what they offer now."""
+        self.manager.end_step()
         self.manager = await self.manager.for_run_step(self.ctx)
         assert self.manager.ctx is not None
         self.ctx = self.manager.ctx

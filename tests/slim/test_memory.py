@@ -1,0 +1,85 @@
+"""A run's data is freed when the run is dropped, without waiting for the garbage collector."""
+
+import asyncio
+import gc
+import weakref
+
+import pytest
+
+from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext
+from pydantic_ai.capabilities import Hooks
+from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.testing import TestModel
+
+
+async def plainly(agent, prompt):
+    await agent.run(prompt)
+
+
+async def with_a_handler(agent, prompt):
+    async def handler(ctx, events):
+        async for _ in events:
+            pass
+
+    await agent.run(prompt, event_stream_handler=handler)
+
+
+async def streamed(agent, prompt):
+    async with agent.run_stream(prompt) as run:
+        await run.get_output()
+
+
+async def left_early(agent, prompt):
+    async with agent.run_stream_events(prompt) as events:
+        await anext(events)
+
+
+async def node_by_node(agent, prompt):
+    async with agent.iter(prompt) as run:
+        async for _ in run:
+            pass
+
+
+async def from_sync_code(agent, prompt):
+    await asyncio.to_thread(agent.run_sync, prompt)
+
+
+@pytest.mark.parametrize('view', [plainly, with_a_handler, streamed, left_early, node_by_node, from_sync_code])
+async def test_a_dropped_run_frees_its_files(view):
+    inner = Agent(TestModel())
+
+    async def delegate(ctx: RunContext) -> str:
+        return (await inner.run(ctx.prompt)).output
+
+    async def fussy(ctx: RunContext) -> str:
+        if not ctx.retry:
+            raise ModelRetry('Again.')
+        return 'done'
+
+    async def wrap(ctx, *, request_context, handler):
+        return await handler(request_context)
+
+    agent = Agent(TestModel(), tools=[delegate, fussy], capabilities=[Hooks(model_request=wrap)])
+    file = BinaryContent(b'scan', media_type='image/png')
+    alive = weakref.ref(file)
+    gc.disable()
+    try:
+        await view(agent, ['Look.', file])
+        del file
+        for _ in range(100):  # a worker thread lets go of its job a moment after it has finished
+            if alive():
+                await asyncio.sleep(0.01)
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
+async def test_a_context_that_outlives_its_step_still_calls_tools():
+    kept = []
+
+    async def keep(ctx: RunContext) -> list[str]:
+        kept.append(ctx)
+        return list(ctx.tools)
+
+    await Agent(TestModel(), tools=[keep]).run('go')
+    assert await kept[0].tool_manager.handle_call(ToolCallPart('keep', {})) == ['keep']
