@@ -236,3 +236,9 @@ def test_forked_children_share_no_connection(server, transport):
     )
     parent, *children, _ = [request.port for request in server.requests]
     assert parent not in children
+
+
+async def test_a_large_request_arrives_whole_at_each_attempt(server):
+    prompt = ''.join(map(str, range(400_000)))
+    await Agent(server.play(Reply(b'busy', 503, NOW), chat('ok')).chat_model()).run(prompt)
+    assert [request.body['messages'][0]['content'] == prompt for request in server.requests] == [True, True]

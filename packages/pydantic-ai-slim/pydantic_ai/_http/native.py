@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import io
 from collections.abc import AsyncIterator
+from typing import Any
 
 import aiohttp
 
@@ -15,7 +15,7 @@ if tuple(int(number) for number in aiohttp.__version__.split('.')[:2]) < (3, 12)
     raise ImportError('Another package has brought an aiohttp that is too old')
 
 _FAILURES = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
-_BUFFERED_BODY, _LARGE_BODY = 2**19, 2**20
+_BUFFERED_BODY = 2**19
 
 
 class RequestError(Exception):
@@ -45,6 +45,12 @@ class _Response:
         self._response.release()  # hangs up unless the body was read to its end
 
 
+async def _slices(body: bytes) -> AsyncIterator[Any]:
+    """A large body in pieces, so that neither aiohttp nor asyncio copies the whole of it."""
+    for start in range(0, len(body), _BUFFERED_BODY):
+        yield memoryview(body)[start : start + _BUFFERED_BODY]
+
+
 class NativeTransport:
     """Gives each piece of a response as it arrives."""
 
@@ -56,11 +62,12 @@ class NativeTransport:
 
     async def post(self, url: str, headers: dict[str, str], body: bytes, timeouts: Timeouts) -> _Response:
         timeout = aiohttp.ClientTimeout(sock_connect=timeouts['connect'], sock_read=timeouts['read'])
-        data = io.BytesIO(body) if len(body) > _LARGE_BODY else body  # which lets other tasks run meanwhile
+        large, headers = len(body) > _BUFFERED_BODY, {**headers, 'content-length': str(len(body))}
+        data = _slices(body) if large else body
         sending = self._session.post(url, headers=headers, data=data, allow_redirects=False, timeout=timeout)
         try:
             # aiohttp has no limit on writing, which matters once a body outgrows the socket's buffer.
-            if len(body) > _BUFFERED_BODY and (write := timeouts['write']) and (read := timeouts['read']):
+            if large and (write := timeouts['write']) and (read := timeouts['read']):
                 return _Response(await within(write + read, sending, asyncio.TimeoutError('Timeout on sending')))
             return _Response(await sending)
         except _FAILURES as error:
