@@ -189,20 +189,42 @@ def sendable(messages: list[ModelMessage], source: Sequence[ModelMessage] = ()) 
         messages: A history.
         source: The history that it was cut from, which supplies the other half of a call and result pair.
     """
+    if _is_sendable(messages):
+        return messages
     spare = {part.tool_call_id: part for message in source for part in message.parts if is_result(part)}
     mended: list[ModelMessage] = []
     for response, requests in _exchanges(_with_calls(messages, source) if source else messages):
         if response and response.state == 'interrupted':
             texts = [part for part in response.parts if part.part_kind == 'text']
             response = evolve(response, parts=texts) if texts and any(r.parts for r in requests) else None
-        ids = [part.tool_call_id for part in response.parts if part.part_kind == 'tool-call'] if response else []
-        parts = requests[0].parts if len(requests) == 1 else None
-        if parts and ids == [p.tool_call_id for p in parts if is_result(p)] and len(ids) == len(set(ids)):
-            mended += (response, requests[0]) if response else requests
+        exchange: list[ModelMessage] = [response, *requests] if response else [*requests]
+        mended += exchange if _is_sendable(exchange) else _mend(response, requests, spare)
+    return mended
+
+
+def _is_sendable(messages: list[ModelMessage]) -> bool:
+    waiting: list[str] = []
+    previous = None
+    for message in messages:
+        if message.kind == 'response':
+            if waiting or message.state == 'interrupted':
+                return False
+            for part in message.parts:
+                if part.part_kind == 'tool-call':
+                    waiting.append(part.tool_call_id)
+            waiting.reverse()
+            if len(waiting) > 1 and len(set(waiting)) < len(waiting):
+                return False
+        elif previous == 'request' or not message.parts:
+            return False
         else:
-            mended += _mend(response, requests, spare)
-    unchanged = len(mended) == len(messages) and all(new is old for new, old in zip(mended, messages, strict=True))
-    return messages if unchanged else mended
+            for part in message.parts:
+                if is_result(part) and not (waiting and waiting.pop() == part.tool_call_id):
+                    return False
+            if waiting:
+                return False
+        previous = message.kind
+    return not waiting
 
 
 def _exchanges(messages: Iterable[ModelMessage]) -> Iterator[tuple[ModelResponse | None, list[ModelRequest]]]:
