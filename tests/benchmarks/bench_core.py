@@ -7,7 +7,14 @@ from datetime import date
 from pydantic import BaseModel
 
 from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, RunContext, Tool, UsageLimits
-from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.messages import (
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    UserPromptPart,
+)
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from tests.benchmarks.bench_anthropic_google import serving
 
@@ -97,9 +104,20 @@ async def capabilities(scale):
 
 
 async def attachment(scale):
-    file = BinaryContent(os.urandom(10 * 2**20 * scale), media_type='image/png')
+    data = os.urandom(10 * 2**20 * scale)
     with serving(ANSWER, 'application/json') as url:
-        yield running(Agent(chat_model(url)), ['Look.', file])
+        agent = Agent(chat_model(url))
+        yield lambda: running(agent, ['Look.', BinaryContent(data, media_type='image/png')])()
+
+
+async def uploaded_and_stored(scale):
+    uri = BinaryContent(os.urandom(2**20 * scale), media_type='image/png').data_uri
+
+    async def job():
+        history = [ModelRequest([UserPromptPart(['Look.', BinaryContent.from_data_uri(uri)])])]
+        assert ModelMessagesTypeAdapter.validate_json(ModelMessagesTypeAdapter.dump_json(history))
+
+    yield job
 
 
 async def structured_history(scale):
@@ -179,6 +197,7 @@ WORKLOADS = {
     'register 30 tools that take one model': rich_tools,
     '10 steps under 6 capabilities': capabilities,
     'a 10 MB attachment': attachment,
+    'read a 1 MB data URI, store it, load it': uploaded_and_stored,
     'resume 50 steps of structured results': structured_history,
     '2,000 events to a handler': events_with_a_handler,
     'partial output, 500 words in one field': partial_long_text,

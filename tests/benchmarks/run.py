@@ -19,6 +19,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 HERE = Path(__file__).parent
+SCALES = 1, 10
 
 
 def workloads(file):
@@ -51,6 +52,14 @@ def in_process(python, *job):
     return None if done.returncode else float(done.stdout.splitlines()[-1])
 
 
+def row(file, name, against):
+    ours = [in_process(sys.executable, file, name, scale) for scale in SCALES]
+    others = [against and in_process(against, file, name, scale) for scale in SCALES]
+    ratios = [other and other / own for own, other in zip(ours, others, strict=True)]
+    cells = [f'{figure:,.1f}' if figure else '' for figure in (*ours, others[0], *ratios)]
+    return f'| {name} | {" | ".join(cells)} |'
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument('pattern', nargs='?', default='')
@@ -60,14 +69,13 @@ def main():
     if options.job:
         print(asyncio.run(measure(*json.loads(options.job))))
         return
-    print('| Workload | CPU ms | At 10x the size | Other, ms | Times cheaper |\n|---|--:|--:|--:|--:|')
+    print(
+        '| Job | Ours, ms | At 10x the size | Other, ms | Times cheaper | At 10x the size |\n|---|--:|--:|--:|--:|--:|'
+    )
     for file in sorted(path.stem for path in HERE.glob('bench_*.py')):
         for name in workloads(file):
             if options.pattern in f'{file} {name}':
-                usual, large = (in_process(sys.executable, file, name, scale) for scale in (1, 10))
-                other = options.against and in_process(options.against, file, name, 1)
-                compared = f'{other:,.1f} | {other / usual:.1f}' if other else ' | '
-                print(f'| {name} | {usual:,.1f} | {large:,.1f} | {compared} |', flush=True)
+                print(row(file, name, options.against), flush=True)
 
 
 if __name__ == '__main__':

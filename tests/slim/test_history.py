@@ -1,6 +1,7 @@
 import json
 import math
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from pydantic import BaseModel, ValidationError
@@ -232,3 +233,39 @@ async def test_a_processor_cannot_change_the_callers_lists():
     history = [ModelRequest([UserPromptPart(['Look', PNG])])]
     await Agent(TestModel(), capabilities=[ProcessHistory(strip)]).run(message_history=history)
     assert history[0].parts[0].content == ['Look', PNG]
+
+
+@pytest.mark.parametrize('text', ['+/+/+w==', '-_-_-w==', '+/+/+w', '+/+/\r\n+w==\n'])
+def test_base64_is_read_as_it_is_written_in_practice(text):
+    expected = BinaryImage(b'\xfb\xff\xbf\xfb', media_type='image/png')
+    assert BinaryContent.from_base64(text, media_type='image/png') == expected
+    assert BinaryContent.from_data_uri(f'data:image/png;base64,{quote(text)}') == expected
+
+
+@pytest.mark.parametrize('text', ['QUJD*', 'QUJDR', 'QQ==QQ==', 'QUJé'])
+def test_damaged_base64_is_refused(text):
+    with pytest.raises(ValueError):
+        BinaryContent.from_base64(text, media_type='image/png')
+
+
+def test_a_files_default_name_is_stored_and_compared():
+    read, unread = (BinaryContent(b'scan', media_type='image/png') for _ in range(2))
+    assert read.identifier == 'ffa9c2' and read == unread
+    stored = ModelMessagesTypeAdapter.dump_python([ask([BinaryContent(b'scan', media_type='image/png')])])
+    assert stored[0]['parts'][0]['content'][0]['identifier'] == read.identifier
+    assert read != BinaryContent(b'scan', media_type='image/png', identifier='other')
+    with pytest.raises(TypeError, match='takes bytes, not str'):
+        BinaryContent('c2Nhbg==', media_type='image/png')
+
+
+def test_messages_are_stored_alike_inside_a_model_and_honour_its_options():
+    class Chat(BaseModel):
+        messages: list[ModelMessage]
+
+    messages = [ModelRequest([UserPromptPart([PNG])], metadata={'key': b'\xff'}), ModelResponse([TextPart('Hi')])]
+    stored = json.loads(ModelMessagesTypeAdapter.dump_json(messages))
+    assert json.loads(Chat(messages=messages).model_dump_json())['messages'] == stored == to_jsonable_python(messages)
+    only = {'messages': {1: {'parts'}}}
+    assert Chat(messages=messages).model_dump_json(include=only, exclude_none=True) == (
+        '{"messages":[{"parts":[{"content":"Hi","part_kind":"text"}]}]}'
+    )

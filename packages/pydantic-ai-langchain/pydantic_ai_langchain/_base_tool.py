@@ -144,8 +144,7 @@ def _block(block: Any) -> Any:
         case {'type': 'text', 'text': str(text)}:
             return text
         case {'base64': str(data), 'mime_type': str(media_type)}:
-            decoded = BinaryContent.from_data_uri(f'data:;base64,{data}').data
-            return BinaryContent.narrow_type(BinaryContent(decoded, media_type=media_type))
+            return BinaryContent.from_base64(data, media_type=media_type)
         case {'type': 'image_url', 'image_url': {'url': str(url)}} if url.startswith('data:'):
             return BinaryContent.from_data_uri(url)
         case _:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, cast
@@ -62,13 +61,10 @@ def from_block(block: Any) -> str | BinaryContent | dict[str, Any]:
 
 
 def _file(data: str, media_type: str | None) -> BinaryContent:
-    # Left to itself, `b64decode` drops the characters that it does not know, and gives other bytes.
-    digits = ''.join(data.split()).rstrip('=').replace('-', '+').replace('_', '/')
     try:
-        decoded = base64.b64decode(digits + '=' * (-len(digits) % 4), validate=True)
+        return BinaryContent.from_base64(data, media_type=media_type or 'application/octet-stream')
     except ValueError:
         raise ValueError('a file is not valid base64') from None
-    return BinaryContent.narrow_type(BinaryContent(decoded, media_type=media_type or 'application/octet-stream'))
 
 
 def one_or_all(items: list[Any]) -> Any:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import os
+import string
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
-from urllib.parse import unquote_to_bytes, urlsplit
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias, cast
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Discriminator, TypeAdapter
+import pybase64
+from pydantic import AfterValidator, ConfigDict, Discriminator, PlainSerializer
 
 from .._utils import Record
 
@@ -41,18 +42,17 @@ def _short_hash(data: bytes) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:6]
 
 
-class LazySerializer:
-    """Lets `pydantic_core.to_json` store a dataclass as `ModelMessagesTypeAdapter` does."""
+def _from_base64(text: str) -> bytes:
+    """Read either alphabet, with or without line breaks and padding. Any other character raises `ValueError`."""
+    for written, meant in ('-', '+'), ('_', '/'), *((blank, '') for blank in string.whitespace):
+        if written in text:  # a search is many times faster than a replacement that finds nothing
+            text = text.replace(written, meant)
+    return pybase64.b64decode(text + '=' * (-len(text) % 4), validate=True)
 
-    def __init__(self) -> None:
-        self._serializers: dict[type, Any] = {}
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None:
-            raise AttributeError('__pydantic_serializer__')
-        if owner not in self._serializers:
-            self._serializers[owner] = TypeAdapter[Any](owner).serializer
-        return self._serializers[owner]
+def _as_stored(data: bytes) -> str:
+    """What pydantic itself would write, several times faster."""
+    return pybase64.b64encode_as_string(data, altchars=b'-_')
 
 
 class _Media(Record):
@@ -116,26 +116,35 @@ class VideoUrl(FileUrl):
         return urlsplit(self.url).hostname in ('youtu.be', 'youtube.com', 'www.youtube.com', 'm.youtube.com')
 
 
+class _HashOfData:
+    """A default that is worked out when it is first read, since many files are sent without their name."""
+
+    def __get__(self, file: BinaryContent | None, owner: type) -> str:
+        return '' if file is None else vars(file).setdefault('identifier', _short_hash(file.data))
+
+
 @dataclass(repr=False, eq=False)
 class BinaryContent(_Media):
     """A file's bytes."""
 
-    data: bytes
+    data: Annotated[bytes, PlainSerializer(_as_stored, when_used='json')]
     _: KW_ONLY
     media_type: str
     vendor_metadata: dict[str, Any] | None = None
     kind: Literal['binary'] = 'binary'
-    identifier: str = ''
+    identifier: str = cast(str, _HashOfData())
     """A short name by which the model can refer to the file."""
 
     __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(ser_json_bytes='base64', val_json_bytes='base64')
-    __pydantic_serializer__ = LazySerializer()
 
     def __post_init__(self) -> None:
-        self.identifier = self.identifier or _short_hash(self.data)
+        if not isinstance(cast(object, self.data), (bytes, bytearray, memoryview)):
+            raise TypeError(f'BinaryContent takes bytes, not {type(self.data).__name__}')
+        if not self.identifier:
+            del self.identifier
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, BinaryContent) and vars(self) == vars(other)
+        return isinstance(other, BinaryContent) and self.identifier == other.identifier and vars(self) == vars(other)
 
     def __repr__(self) -> str:
         return f'{type(self).__name__}(<{len(self.data)} bytes>, media_type={self.media_type!r})'
@@ -151,10 +160,13 @@ class BinaryContent(_Media):
         header, comma, payload = data_uri.partition(',')
         if not header.startswith('data:') or not comma:
             raise ValueError("A data URI starts with 'data:' and has a comma before its data")
-        data = unquote_to_bytes(payload)
-        if header.endswith(';base64'):
-            data = base64.b64decode(b''.join(data.split()), altchars=b'-_', validate=True)
+        data = _from_base64(unquote(payload)) if header.endswith(';base64') else unquote_to_bytes(payload)
         return cls.narrow_type(BinaryContent(data, media_type=header[5:].partition(';')[0] or 'text/plain'))
+
+    @classmethod
+    def from_base64(cls, data: str, *, media_type: str) -> BinaryContent:
+        """Read base64 in either alphabet. Raises `ValueError` if it is damaged."""
+        return cls.narrow_type(BinaryContent(_from_base64(data), media_type=media_type))
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str]) -> BinaryContent:
@@ -165,7 +177,7 @@ class BinaryContent(_Media):
     @property
     def base64(self) -> str:
         """The bytes in base64."""
-        return base64.b64encode(self.data).decode()
+        return pybase64.b64encode_as_string(self.data)
 
     @property
     def data_uri(self) -> str:

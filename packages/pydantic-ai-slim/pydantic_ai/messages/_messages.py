@@ -29,6 +29,7 @@ from ._parts import (
     UnknownPart,
     UserPromptPart,
 )
+from ._serializer import ByOwnClass, give_serializers
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -68,11 +69,11 @@ class _OrTranslated:
         tagged = handler(source)
         translated = core_schema.no_info_before_validator_function(_translate, tagged)
         choices: list[Any] = [(tagged, 'part'), (translated, 'translated')]
-        return core_schema.union_schema(choices, mode='left_to_right', serialization=cast(Any, tagged))
+        return core_schema.union_schema(choices, mode='left_to_right')
 
 
-ModelRequestPart: TypeAlias = Annotated[_RequestPart, Discriminator('part_kind'), _OrTranslated()]
-ModelResponsePart: TypeAlias = Annotated[_ResponsePart, Discriminator('part_kind'), _OrTranslated()]
+ModelRequestPart: TypeAlias = Annotated[_RequestPart, Discriminator('part_kind'), _OrTranslated(), ByOwnClass()]
+ModelResponsePart: TypeAlias = Annotated[_ResponsePart, Discriminator('part_kind'), _OrTranslated(), ByOwnClass()]
 
 if TYPE_CHECKING:
     _Parts = Sequence
@@ -166,7 +167,9 @@ class ModelResponse(Record):
         return price(self)
 
 
-ModelMessage: TypeAlias = Annotated[ModelRequest | ModelResponse, Discriminator('kind')]
+ModelMessage: TypeAlias = Annotated[ModelRequest | ModelResponse, Discriminator('kind'), ByOwnClass()]
+
+give_serializers(ModelRequest, ModelResponse, BinaryContent, *get_args(_RequestPart | _ResponsePart))
 
 ModelMessagesTypeAdapter: TypeAdapter[list[ModelMessage]] = TypeAdapter(
     list[ModelMessage], config=ConfigDict(defer_build=True, ser_json_bytes='base64')

@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from .._json import Json, as_object, dumps, scrub
 from .._utils import Record, new_call_id, now
 from ..exceptions import ModelRetry, UserError
-from ._content import FILE_TYPES, AnyBinary, LazySerializer, MultiModalContent, UserContent
+from ._content import FILE_TYPES, AnyBinary, MultiModalContent, UserContent
 from ._stored import StoredValue, store
 
 ValueT = TypeVar('ValueT', default=Any)
@@ -66,8 +66,6 @@ class BaseToolReturnPart(Record):
     metadata: StoredValue = None
     timestamp: datetime = field(default_factory=now)
     outcome: Literal['success', 'failed', 'denied'] = 'success'
-
-    __pydantic_serializer__ = LazySerializer()
 
     @property
     def files(self) -> list[MultiModalContent]:
@@ -270,8 +268,6 @@ class UnknownPart:
 
     data: Json
     part_kind: Literal['unknown'] = 'unknown'
-
-    __pydantic_serializer__ = LazySerializer()
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:

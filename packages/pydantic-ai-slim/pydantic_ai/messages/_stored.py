@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import base64
 import functools
 from typing import Annotated, Any, TypeAlias, cast
 
+import pybase64
 from pydantic import AfterValidator, PlainSerializer, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
@@ -39,7 +39,7 @@ def store(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [store(item) for item in cast('list[Any]', value)]
     if isinstance(value, bytes):
-        return {_BYTES: base64.b64encode(value).decode()}
+        return {_BYTES: pybase64.b64encode_as_string(value)}
     if isinstance(value, FILE_TYPES):
         return _files().dump_python(value, mode='json')
     try:
@@ -58,7 +58,7 @@ def restore(value: Any) -> Any:
     fields = cast(Json, value)
     if _is_special(fields):
         if isinstance(fields.get(_BYTES), str):
-            return base64.b64decode(fields[_BYTES])
+            return pybase64.b64decode(fields[_BYTES])
         if isinstance(fields.get(_LITERAL), dict):
             fields = cast(Json, fields[_LITERAL])
         else:
@@ -69,4 +69,4 @@ def restore(value: Any) -> Any:
     return {key: restore(item) for key, item in fields.items()}
 
 
-StoredValue: TypeAlias = Annotated[Any, AfterValidator(restore), PlainSerializer(store)]
+StoredValue: TypeAlias = Annotated[Any, AfterValidator(restore), PlainSerializer(store, when_used='unless-none')]

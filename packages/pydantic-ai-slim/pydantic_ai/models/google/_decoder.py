@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -136,8 +135,8 @@ class GoogleDecoder(Decoder):
             made = ToolCallPart(call['name'], {**(call.get('args') or Json())}, call.get('id') or '')
             self._called = True
         elif (blob := part.get('inlineData')) and not part.get('thought'):  # the others are drafts
-            content = BinaryContent(base64.urlsafe_b64decode(blob['data']), media_type=blob['mimeType'])
-            made = FilePart(BinaryContent.narrow_type(content))
+            content = BinaryContent.from_base64(blob['data'], media_type=blob['mimeType'])
+            made = FilePart(content)
             self._check_format(content)
         elif code := part.get('executableCode'):
             made = self._native_call('code_execution', code, code.get('id'))

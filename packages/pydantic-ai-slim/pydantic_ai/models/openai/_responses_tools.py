@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from typing import Any, NamedTuple
 
 from ..._json import Json, as_object
@@ -117,7 +116,7 @@ def native_call(item: Json) -> NativeCall:
         item = {**item, 'results': None}
     elif kind == 'image_generation_call':
         if data := result.pop('result', None):
-            files.append(BinaryImage(base64.b64decode(data), media_type=f'image/{item.get("output_format") or "png"}'))
+            files.append(BinaryImage.from_base64(data, media_type=f'image/{item.get("output_format") or "png"}'))
             result['status'] = 'completed'  # the API often leaves it at 'generating'
         item = {'type': kind, 'id': item.get('id')}
     elif kind == 'mcp_list_tools':
