@@ -1,17 +1,15 @@
-"""The `pai` command and the web chat. Run this file to time `pai --help`."""
+"""The `pai` command and the web chat."""
 
 import asyncio
 import os
-import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
 
 from pydantic_ai import Agent
 from pydantic_ai.models.function import FunctionModel
+from tests.benchmarks import OURS
 
 PAI = str(Path(sys.executable).with_name('pai'))
 SECTION = '## Heading\n\nSome **bold** text and `code` in a sentence.\n\n- one\n- two\n\n```python\nprint(1)\n```\n\n'
@@ -33,7 +31,7 @@ async def markdown_on_a_terminal(scale):
     import pexpect
 
     async def job():
-        arguments = ['-a', __file__, '--no-store', str(100 * scale)]
+        arguments = ['-a', f'{__name__}:agent', *(['--no-store'] if OURS else []), str(100 * scale)]
         process = pexpect.spawn(PAI, arguments, env={**os.environ, 'TERM': 'xterm'}, timeout=300, maxread=65536)
         assert b'The end.' in process.read()
         assert process.wait() == 0
@@ -53,11 +51,3 @@ async def web_chat_answer(scale):
 
 
 WORKLOADS = {'pai_markdown_on_a_terminal': markdown_on_a_terminal, 'web_chat_answer': web_chat_answer}
-
-if __name__ == '__main__':
-    seconds = []
-    for _ in range(21):
-        start = time.perf_counter()
-        subprocess.run([PAI, '--help'], check=True, capture_output=True)
-        seconds.append(time.perf_counter() - start)
-    print(f'pai --help: {statistics.median(seconds) * 1000:.0f} ms')

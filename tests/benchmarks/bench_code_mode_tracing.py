@@ -1,6 +1,9 @@
 """Code Mode, the stubs that it shows, and traced runs with the real OpenTelemetry SDK."""
 
 from functools import partial
+from importlib import import_module
+
+from tests.benchmarks import OURS
 
 
 def calling(*turns):
@@ -24,7 +27,8 @@ async def double(n: int) -> int:
 
 async def run_code(template, scale):
     from pydantic_ai import Agent
-    from pydantic_ai.code_mode import CodeMode
+
+    CodeMode = import_module('pydantic_ai.code_mode' if OURS else 'pydantic_ai_harness').CodeMode
 
     count = 50 * scale
     model = calling(('run_code', {'code': template.format(count=count)}))

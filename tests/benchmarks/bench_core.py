@@ -4,7 +4,7 @@ import asyncio
 import os
 from datetime import date
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, RunContext, Tool, UsageLimits
 from pydantic_ai.messages import (
@@ -83,6 +83,23 @@ async def rich_tools(scale):
         assert Agent(stepping(0), tools=[Tool(find, name=f'find_{n}') for n in range(30 * scale)])
 
     yield job
+
+
+async def tools_on_new_models(scale):
+    def new_functions():
+        for number in range(30 * scale):
+            model = create_model(f'Order{number}', __base__=Order, urgent=(bool, False))
+
+            async def tool(order: model, note: str = '') -> str:
+                return note
+
+            tool.__name__ = f'find_{number}'
+            yield tool
+
+    async def job(*functions):
+        assert Agent(stepping(0), tools=functions)
+
+    yield (lambda: list(new_functions())), job
 
 
 async def capabilities(scale):
@@ -195,6 +212,7 @@ WORKLOADS = {
     '20 sync tool calls': sync_tools,
     'a request with 500 tools': many_tools,
     'register 30 tools that take one model': rich_tools,
+    'register 30 tools that each take a new model': tools_on_new_models,
     '10 steps under 6 capabilities': capabilities,
     'a 10 MB attachment': attachment,
     'read a 1 MB data URI, store it, load it': uploaded_and_stored,

@@ -1,6 +1,6 @@
 """Deep agents: making one, a turn, delegation, and the file tools on a real folder.
 
-Run this file itself to compare `grep` with ripgrep on 10,000 files.
+`python -m tests.benchmarks.bench_deep` compares `grep` with ripgrep on 10,000 files.
 """
 
 import asyncio
@@ -9,6 +9,8 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+from tests.benchmarks import OURS
 
 
 def deep_job(calls, expected, **options):
@@ -23,6 +25,7 @@ def deep_job(calls, expected, **options):
             return ModelResponse([ToolCallPart(*calls[turn])])
         return ModelResponse([TextPart('Done.')])
 
+    options |= {} if OURS else {'edit_format': 'str_replace'}
     agent = create_deep_agent(FunctionModel(respond), web_search=False, web_fetch=False, **options)
 
     async def job():
@@ -88,7 +91,7 @@ WORKLOADS = {
     'deep_grep': on_disk(small_repository, lambda _: [('grep', {'pattern': 'needle'})], 'm500.py'),
     'deep_glob': on_disk(small_repository, lambda _: [('glob', {'pattern': '**/m500.py'})], 'm500.py'),
     'deep_read_end': on_disk(big_file, lambda n: [('read_file', {'path': 'big.txt', 'offset': 50_000 * n})], 'old'),
-    'deep_edit': on_disk(big_file, lambda _: [edit('old', 'new'), edit('new', 'old')], 'Replaced 1'),
+    'deep_edit': on_disk(big_file, lambda _: [edit('old', 'new'), edit('new', 'old')], '1'),
     'deep_execute': on_disk(lambda *_: None, lambda n: [('execute', {'command': 'echo hi'})] * n, 'hi'),
 }
 

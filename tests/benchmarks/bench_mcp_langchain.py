@@ -104,12 +104,13 @@ async def langchain_conversion(scale):
 
     from pydantic_ai.ext.langchain import LangChainToolset
 
-    tools = [StructuredTool.from_function(coroutine=repeat, name=f'repeat{n}') for n in range(10 * scale)]
+    def new_tools():
+        return [StructuredTool.from_function(coroutine=repeat, name=f'repeat{n}') for n in range(10 * scale)]
 
-    async def job():
-        assert len(LangChainToolset(tools).tools) == len(tools)
+    async def job(*tools):
+        assert len(LangChainToolset(list(tools)).tools) == len(tools)
 
-    yield job
+    yield new_tools, job
 
 
 WORKLOADS = {

@@ -9,6 +9,7 @@ import uuid
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
+from tests.benchmarks import OURS
 
 STEPS = 11  # six requests and five calls
 
@@ -29,18 +30,47 @@ def working(*capabilities):
     return Agent(FunctionModel(five_calls), name='bench', tools=[work], capabilities=capabilities)
 
 
-async def stored_tool_runs(scale):
-    from pydantic_ai.persistence import StepPersistence
+def in_sqlite(path):
+    if OURS:
+        from pydantic_ai.persistence import StepPersistence
 
+        return StepPersistence(path)
+    from pydantic_ai_harness.step_persistence import SqliteStepStore, StepPersistence
+
+    return StepPersistence(SqliteStepStore(database=path))
+
+
+async def stored_tool_runs(scale):
     with tempfile.TemporaryDirectory() as folder:
-        agent = working(persistence := StepPersistence(f'{folder}/bench.db'))
+        agent = working(in_sqlite(f'{folder}/bench.db'))
 
         async def job():
             for _ in range(5 * scale):
                 assert (await agent.run('go')).output == 'done'
 
         yield job
-        persistence.store.close()
+
+
+async def dbos_tool_runs(scale):
+    from dbos import DBOS
+
+    from pydantic_ai.durable_exec.dbos import DBOSDurability
+
+    with tempfile.TemporaryDirectory() as folder:
+        DBOS(config={'name': 'bench', 'system_database_url': f'sqlite:///{folder}/bench.db', 'log_level': 'ERROR'})
+        agent = working(DBOSDurability())
+
+        @DBOS.workflow()
+        async def workflow():
+            return (await agent.run('go')).output
+
+        async def job():
+            for _ in range(scale):
+                assert await workflow() == 'done'
+
+        DBOS.launch()
+        yield job
+        DBOS.destroy()
 
 
 async def turn_after_long_history(scale):
@@ -58,7 +88,7 @@ async def turn_after_long_history(scale):
         persistence.store.close()
 
 
-WORKLOADS = {'stored_tool_runs': stored_tool_runs, 'turn_after_long_history': turn_after_long_history}
+WORKLOADS = {make.__name__: make for make in (stored_tool_runs, turn_after_long_history, dbos_tool_runs)}
 
 
 async def report(name, run, steps=STEPS):

@@ -35,11 +35,13 @@ def cpu_seconds():
 
 async def measure(file, name, scale):
     async with asynccontextmanager(workloads(file)[name])(scale) as job:
-        await job()
+        # A job that needs fresh inputs comes with a function that makes them, which is not timed.
+        make_inputs, job = job if isinstance(job, tuple) else (tuple, job)
+        await job(*make_inputs())
         samples, deadline = [], time.monotonic() + 0.5
         while len(samples) < 3 or time.monotonic() < deadline:
-            start = cpu_seconds()
-            await job()
+            inputs, start = make_inputs(), cpu_seconds()
+            await job(*inputs)
             samples.append(cpu_seconds() - start)
     return statistics.median(samples) * 1000
 
