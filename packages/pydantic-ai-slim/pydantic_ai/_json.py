@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import json
-from collections.abc import Iterator, MappingView
+from collections.abc import Callable, Iterator, MappingView
 from typing import Any, cast
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -14,12 +14,12 @@ Json = dict[str, Any]
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
-def dumps(value: Any) -> bytes:
-    """Encode anything that pydantic can. Bytes become base64, and NaN becomes null."""
+def dumps(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
+    """Encode anything that pydantic can, and the rest with `fallback`. Bytes become base64, and NaN becomes null."""
     try:
-        return to_json(value, bytes_mode='base64', inf_nan_mode='null')
+        return to_json(value, bytes_mode='base64', inf_nan_mode='null', fallback=fallback)
     except (PydanticSerializationError, UnicodeError):
-        return to_json(scrub(value), bytes_mode='base64', inf_nan_mode='null')
+        return to_json(scrub(value), bytes_mode='base64', inf_nan_mode='null', fallback=fallback)
 
 
 def loads(data: str | bytes) -> Any:

@@ -31,6 +31,7 @@ from ..providers import Provider, Response, infer_provider, is_provider_setting
 from ..settings import ModelSettings
 from ._assembler import Assembler
 from ._base import Model, check_allow_model_requests
+from ._body import request_body
 from ._files import with_downloads
 from ._parameters import ModelRequestParameters
 from ._stream import StreamedResponse
@@ -96,7 +97,7 @@ class HttpModel(Model):
     def encode(
         self, messages: list[ModelMessage], settings: Json, parameters: ModelRequestParameters, stream: bool
     ) -> tuple[str, Json]:
-        """The path after the base URL, and the body."""
+        """The path after the base URL, and the body. The built-in codecs put stand-ins in it for files' base64."""
 
     @abstractmethod
     def decoder(self, out: Assembler) -> Decoder:
@@ -201,7 +202,7 @@ class HttpModel(Model):
                 self.warn(f'the setting {key!r}')
         path, fields = self.encode(await with_downloads(messages, self.can_fetch), settings, parameters, stream)
         fields = {**fields, **settings.get('extra_body', {})}
-        body, headers = dumps(fields), self.headers(settings, fields)
+        body, headers = request_body(fields), self.headers(settings, fields)
 
         async def post() -> Response:
             response = await self._provider.post(path, body, headers, settings.get('timeout'))

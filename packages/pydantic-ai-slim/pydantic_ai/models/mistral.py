@@ -17,6 +17,7 @@ from ..messages import (
 )
 from ..native_tools import AbstractNativeTool
 from ..settings import ModelSettings
+from ._body import Base64, DataUri
 from ._files import as_text
 from ._parameters import ModelRequestParameters
 from .openai import OpenAIChatModel
@@ -102,7 +103,7 @@ class MistralModel(OpenAIChatModel):
         if isinstance(item, UploadedFile) and item.provider_name == self.system:
             return {'type': 'file', 'file_id': item.file_id}
         if isinstance(item, BinaryContent) and item.is_audio:
-            return {'type': 'input_audio', 'input_audio': item.base64}
+            return {'type': 'input_audio', 'input_audio': Base64(item)}
         if isinstance(item, BinaryContent) and item.is_document and as_text(item) is None:
-            return {'type': 'document_url', 'document_url': item.data_uri}
+            return {'type': 'document_url', 'document_url': DataUri(item)}
         return super().encode_item(item)

@@ -24,6 +24,7 @@ from ...messages import (
     UserContent,
 )
 from .._base import Model
+from .._body import Base64
 from .._files import as_text, labelled_files, unsupported
 from .._turns import NO_PROMPT, Turn
 from ._decoder import MCP_PREFIX, REDACTED
@@ -213,7 +214,7 @@ class History:
             return {'type': kind, 'source': {'type': 'file', 'file_id': item.file_id}}
         if isinstance(item, BinaryContent):
             if item.media_type in (*_IMAGE_TYPES, 'application/pdf'):
-                source = {'type': 'base64', 'media_type': item.media_type, 'data': item.base64}
+                source = {'type': 'base64', 'media_type': item.media_type, 'data': Base64(item)}
                 return {'type': 'image' if item.is_image else 'document', 'source': source}
             if (text := as_text(item)) is not None:
                 return {'type': 'text', 'text': text}

@@ -21,6 +21,7 @@ from ...messages import (
     VideoUrl,
 )
 from .._base import Model
+from .._body import Base64
 from .._files import as_text, unsupported
 from .._turns import NO_PROMPT, Turn
 from ._decoder import SIGNATURE, TOOL_NAMES
@@ -84,7 +85,7 @@ class History:
             elif part.part_kind == 'text' or part.part_kind == 'compaction':
                 encoded = {'text': part.content or ''} if part.content or signature else None
             elif part.part_kind == 'file':
-                encoded = {'inlineData': {'mimeType': part.content.media_type, 'data': part.content.base64}}
+                encoded = {'inlineData': {'mimeType': part.content.media_type, 'data': Base64(part.content)}}
             elif own and part.part_kind == 'thinking':
                 signature = signature or part.signature
                 encoded = (
@@ -143,7 +144,7 @@ class History:
         if isinstance(file, BinaryContent):
             if (text := as_text(file)) is not None:
                 return {'text': text}
-            part = {'inlineData': {'mimeType': file.media_type, 'data': file.base64}}
+            part = {'inlineData': {'mimeType': file.media_type, 'data': Base64(file)}}
         elif isinstance(file, FileUrl):
             known = file.media_type or ('video/mp4' if isinstance(file, VideoUrl) else None)
             part = {'fileData': {'fileUri': file.url, **({'mimeType': known} if known else {})}}

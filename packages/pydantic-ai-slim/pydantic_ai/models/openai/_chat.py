@@ -22,6 +22,7 @@ from ...messages import (
 from ...native_tools import AbstractNativeTool, WebSearchTool
 from ...settings import ModelSettings
 from .._assembler import Assembler
+from .._body import Base64, DataUri
 from .._files import as_text, labelled_files, unsupported
 from .._parameters import ModelRequestParameters
 from ..http import Decoder
@@ -187,7 +188,7 @@ class OpenAIChatModel(OpenAIProtocolModel):
         if isinstance(item, (str, TextContent)):
             return {'type': 'text', 'text': item if isinstance(item, str) else item.content}
         if isinstance(item, ImageUrl) or (isinstance(item, BinaryContent) and item.is_image):
-            image = {'url': item.url if isinstance(item, ImageUrl) else item.data_uri}
+            image: Json = {'url': item.url if isinstance(item, ImageUrl) else DataUri(item)}
             if detail := (item.vendor_metadata or {}).get('detail'):
                 image['detail'] = detail
             return {'type': 'image_url', 'image_url': image}
@@ -197,10 +198,10 @@ class OpenAIChatModel(OpenAIProtocolModel):
             if (text := as_text(item)) is not None:
                 return {'type': 'text', 'text': text}
             if item.is_audio and item.format in ('wav', 'mp3'):
-                return {'type': 'input_audio', 'input_audio': {'data': item.base64, 'format': item.format}}
+                return {'type': 'input_audio', 'input_audio': {'data': Base64(item), 'format': item.format}}
             if item.is_document:
                 return {
                     'type': 'file',
-                    'file': {'file_data': item.data_uri, 'filename': f'{item.identifier}.{item.format}'},
+                    'file': {'file_data': DataUri(item), 'filename': f'{item.identifier}.{item.format}'},
                 }
         raise unsupported(item, self)

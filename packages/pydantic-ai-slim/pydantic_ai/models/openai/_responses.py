@@ -22,6 +22,7 @@ from ...messages import (
 from ...native_tools import AbstractNativeTool, ImageGenerationTool
 from ...profiles import ModelProfile
 from .._assembler import Assembler
+from .._body import DataUri
 from .._files import as_text, labelled_files, unsupported
 from .._parameters import ModelRequestParameters
 from ..http import Decoder
@@ -179,7 +180,7 @@ class OpenAIResponsesModel(OpenAIProtocolModel):
         if isinstance(item, (str, TextContent)):
             return {'type': 'input_text', 'text': item if isinstance(item, str) else item.content}
         if isinstance(item, ImageUrl) or (isinstance(item, BinaryContent) and item.is_image):
-            return _image(item, image_url=item.url if isinstance(item, ImageUrl) else item.data_uri)
+            return _image(item, image_url=item.url if isinstance(item, ImageUrl) else DataUri(item))
         if isinstance(item, UploadedFile) and item.provider_name == self.system:
             if item.media_type.startswith('image/'):
                 return _image(item, file_id=item.file_id)
@@ -189,11 +190,11 @@ class OpenAIResponsesModel(OpenAIProtocolModel):
         if isinstance(item, BinaryContent) and item.is_document:
             if (text := as_text(item)) is not None:
                 return {'type': 'input_text', 'text': text}
-            return {'type': 'input_file', 'file_data': item.data_uri, 'filename': f'{item.identifier}.{item.format}'}
+            return {'type': 'input_file', 'file_data': DataUri(item), 'filename': f'{item.identifier}.{item.format}'}
         raise unsupported(item, self)
 
 
-def _image(item: ImageUrl | BinaryContent | UploadedFile, **source: str) -> Json:
+def _image(item: ImageUrl | BinaryContent | UploadedFile, **source: str | DataUri) -> Json:
     return {'type': 'input_image', 'detail': (item.vendor_metadata or {}).get('detail', 'auto'), **source}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._json import Json
 from ...messages import FilePart, ModelMessage, ModelResponse, TextPart, ThinkingPart, ToolCallPart
+from .._body import Base64
 from ._base import OpenAIProtocolModel
 from ._chat_decoder import REASONING_FIELDS
 
@@ -117,4 +118,4 @@ def _add_reasoning(items: list[Json], part: ThinkingPart) -> None:
 def _add_image(items: list[Json], part: FilePart) -> None:
     """An image's id is enough only while the provider stores the response."""
     if items and items[-1].get('type') == 'image_generation_call' and items[-1]['id'] == part.id:
-        items[-1] = {**items[-1], 'status': 'completed', 'result': part.content.base64}
+        items[-1] = {**items[-1], 'status': 'completed', 'result': Base64(part.content)}
