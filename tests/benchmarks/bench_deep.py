@@ -25,7 +25,7 @@ def deep_job(calls, expected, **options):
             return ModelResponse([ToolCallPart(*calls[turn])])
         return ModelResponse([TextPart('Done.')])
 
-    options |= {} if OURS else {'edit_format': 'str_replace'}
+    options |= {'interrupt_on': {'execute': False}} if OURS else {'edit_format': 'str_replace'}
     agent = create_deep_agent(FunctionModel(respond), web_search=False, web_fetch=False, **options)
 
     async def job():
@@ -49,9 +49,11 @@ def on_disk(fill, call, expected):
     async def make(scale):
         from pydantic_deep import LocalWorkspace
 
+        # The CPU time of what runs in our sandbox would not be counted as a child's.
+        options = {'sandbox': False} if OURS else {}
         with tempfile.TemporaryDirectory() as folder:
             fill(folder, scale)
-            yield deep_job(call(scale), expected, workspace=LocalWorkspace(folder))
+            yield deep_job(call(scale), expected, workspace=LocalWorkspace(folder, **options))
 
     return make
 

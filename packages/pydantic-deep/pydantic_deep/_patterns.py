@@ -11,6 +11,7 @@ from itertools import groupby
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from ._errors import WorkspaceError
+from ._text import shown
 
 Matcher = Callable[[str], bool]
 
@@ -33,10 +34,10 @@ def check_length(pattern: str) -> None:
         raise WorkspaceError(f'A pattern has at most {MAX_PATTERN} characters, and no NUL.')
 
 
-def glob(pattern: str) -> Matcher:
-    """Whether a whole relative path matches."""
+def glob(pattern: str, below: str) -> Matcher:
+    """Whether all of a path after the folder `below` matches. The path is given as it is shown."""
     check_length(pattern)
-    return regex(f'^{_translate(pattern)}$')
+    return regex(f'^{"".join(map(_literal, shown(below).rstrip("/")))}/{_translate(pattern)}$')
 
 
 def escape(name: str) -> str:

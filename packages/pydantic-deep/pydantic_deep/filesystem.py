@@ -16,8 +16,9 @@ from pydantic_ai.exceptions import ApprovalRequired, UserError
 from pydantic_ai.toolsets import FunctionToolset, ToolsetTool
 
 from . import _patterns
+from ._edit import MAX_EDITED, replace
 from ._errors import told_to_model
-from ._text import MAX_EDITED, read_page, refuse_binary, replace, shown, take
+from ._text import read_page, refuse_binary, shown, take
 from .deps import DeepAgentDeps
 from .subagents import top_conversation
 from .workspaces import MemoryWorkspace, Workspace
@@ -127,9 +128,8 @@ class FilesystemToolset(FunctionToolset[object]):
         absolute = start.startswith('/') and start.startswith(path.rstrip('/') + '/')
         folder = start if absolute else os.path.join(path, start.lstrip('/'))
         with self._at(ctx, folder) as (workspace, folder):
-            matches, skipped = _patterns.glob(pattern), len(folder.rstrip('/')) + 1
-            files = workspace.walk(folder, None if '**' in pattern else pattern.count('/') + 1)
-            found = (file for file in files if matches(shown(file[skipped:])))
+            depth = None if '**' in pattern else pattern.count('/') + 1
+            found = workspace.walk(folder, depth, _patterns.glob(pattern, below=folder))
             return _listing(*take(found, MAX_PATHS), 'No files match. Only `**/` looks into all subfolders.')
 
     def grep(

@@ -19,13 +19,14 @@ MAX_PATH = 4096
 MAX_DEPTH = 128
 MAX_MATCH = 500
 OUTSIDE = 'This path leads outside the root folder.'
+Kind = Literal['file', 'folder', 'link', 'other']
 
 
 class Entry(NamedTuple):
     """Something in a folder. A `'link'` is a symbolic link, and `'other'` a pipe, a socket or a device."""
 
     name: str
-    kind: Literal['file', 'folder', 'link', 'other']
+    kind: Kind
 
 
 class Match(NamedTuple):
@@ -84,22 +85,23 @@ class Workspace(ABC):
             raise WorkspaceError(OUTSIDE)
         return '/' if relative == '.' else f'/{relative}'
 
-    def walk(self, path: str, depth: int | None = None) -> Iterator[str]:
-        """The files below a folder, without links, `.git` and what ignore files name. Depth 1 is the folder's own."""
-        entries, deepest = self._lister(), min(depth or MAX_DEPTH, MAX_DEPTH)
+    def walk(self, path: str, depth: int | None = None, wanted: _patterns.Matcher = bool) -> Iterator[str]:
+        """The `wanted` files below a folder, without links, `.git` and what ignore files name. Depth 1 is its own."""
+        entries, deepest = self._lister(path), min(depth or MAX_DEPTH, MAX_DEPTH)
         stack = [(path.rstrip('/'), entries(path), _patterns.IgnoreRules(self._rules_in(path)), 1)]
         while stack:
             folder, held, rules, level = stack.pop()
-            if level > 1 and (names := sorted(name for name, _ in held if name in IGNORE_FILES)):
-                rules = _patterns.IgnoreRules(self._rules(folder, names), rules)
-            below = list[str]()
-            for name, kind in sorted(held):
-                child = f'{folder}/{name}'
-                if name != '.git' and kind == 'file' and not rules.hides(shown(child)):
-                    yield child
-                elif name != '.git' and kind == 'folder' and level < deepest and not rules.hides(shown(child) + '/'):
+            if level > 1 and (names := [name for name, _ in held if name in IGNORE_FILES]):
+                rules = _patterns.IgnoreRules(self._rules(folder, sorted(names)), rules)
+            files, below = list[str](), list[str]()
+            for name, kind in held:
+                seen = shown(child := f'{folder}/{name}')
+                if kind == 'file' and wanted(seen) and name != '.git' and not rules.hides(seen):
+                    files.append(child)
+                elif kind == 'folder' and level < deepest and name != '.git' and not rules.hides(seen + '/'):
                     below.append(child)
-            for child in reversed(below):
+            yield from sorted(files)
+            for child in sorted(below, reverse=True):
                 with suppress(OSError):
                     stack.append((child, entries(child), rules, level + 1))
 
@@ -114,7 +116,7 @@ class Workspace(ABC):
         except NotADirectoryError:
             yield from self._scan(path, matches, in_block)
             return
-        for file in filter(self._file_filter(path, glob), self.walk(path)):
+        for file in self.walk(path, wanted=self._file_filter(path, glob)):
             with suppress(OSError):
                 yield from self._scan(file, matches, in_block)
 
@@ -135,10 +137,10 @@ class Workspace(ABC):
             return bool
         inverted, glob, prefix = glob.startswith('!'), glob.removeprefix('!'), folder.rstrip('/') + '/'
         relative = glob.removeprefix(prefix).removeprefix('./').lstrip('/') if '/' in glob else f'**/{glob}'
-        matches = _patterns.glob(relative)
-        return lambda path: matches(shown(path[len(prefix) :])) != inverted
+        matches = _patterns.glob(relative, below=folder)
+        return lambda path: matches(path) != inverted
 
-    def _lister(self) -> Callable[[str], Sequence[Entry]]:
+    def _lister(self, start: str) -> Callable[[str], Sequence[tuple[str, Kind]]]:
         """`entries`, for one walk."""
         return self.entries
 

@@ -8,7 +8,7 @@ import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +18,7 @@ from pydantic_ai.exceptions import UserError
 from .. import _patterns
 from .._errors import WorkspaceError
 from .._text import shown
-from .base import MAX_MATCH, OUTSIDE, Entry, Match, Workspace, shorten
+from .base import MAX_MATCH, OUTSIDE, Entry, Kind, Match, Workspace, shorten
 
 SEARCH_SECONDS = 60
 _RIPGREP = (
@@ -85,8 +85,17 @@ class DirectoryWorkspace(Workspace):
                 raise
 
     def entries(self, path: str) -> Sequence[Entry]:
-        with self._enter(self._resolve(path)) as folder, os.scandir(folder) as held:
-            return [_entry(item) for item in held]
+        return [Entry(*entry) for entry in self._lister(path)(path)]
+
+    def _lister(self, start: str) -> Callable[[str], Sequence[tuple[str, Kind]]]:
+        above = self._resolve(start)  # a walk follows no link after its start
+
+        def entries(path: str) -> Sequence[tuple[str, Kind]]:
+            names = filter(None, path[len(start) :].split('/'))
+            with self._enter([*above, *names]) as folder, os.scandir(folder) as held:
+                return [(item.name, _kind(item)) for item in held]
+
+        return entries
 
     def _resolve(self, path: str) -> list[str]:
         """The names that lead from the root to a path, with no link among them."""
@@ -165,7 +174,7 @@ def _require_file(status: os.stat_result) -> None:
         raise WorkspaceError('Is a directory' if stat.S_ISDIR(status.st_mode) else 'Not a regular file')
 
 
-def _entry(item: os.DirEntry[str]) -> Entry:
-    if item.is_symlink():
-        return Entry(item.name, 'link')
-    return Entry(item.name, 'file' if item.is_file() else 'folder' if item.is_dir() else 'other')
+def _kind(item: os.DirEntry[str]) -> Kind:
+    if item.is_file(follow_symlinks=False):
+        return 'file'
+    return 'link' if item.is_symlink() else 'folder' if item.is_dir() else 'other'

@@ -41,13 +41,13 @@ class MemoryWorkspace(Workspace):
         self.files[path] = data.decode()
 
     def entries(self, path: str) -> Sequence[Entry]:
-        return self._lister()(path)
+        return self._lister(path)(path)
 
     def _is_folder(self, path: str) -> bool:
         prefix = f'{path}/'
         return path == '/' or any(other.startswith(prefix) for other in list(self.files))
 
-    def _lister(self) -> Callable[[str], Sequence[Entry]]:
+    def _lister(self, start: str) -> Callable[[str], Sequence[Entry]]:
         tree: dict[str, list[Entry]] = {'': []}
         for path in list(self.files):
             folder, _, name = path.rpartition('/')
