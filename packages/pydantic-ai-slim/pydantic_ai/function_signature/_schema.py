@@ -34,7 +34,7 @@ _CONSTRAINTS = frozenset(
     }
 )
 _STRUCTURE = frozenset({'const', 'enum', 'nullable', '$ref', 'allOf', 'anyOf', 'oneOf'})
-_ANY = SimpleTypeExpr('Any')
+_ANY, _NONE = SimpleTypeExpr('Any'), _SCALARS['null']
 
 
 class Reader:
@@ -93,15 +93,17 @@ class Reader:
     def _read(self, given: Any, label: str, path: tuple[int, ...] = ()) -> TypeExpr:
         """`label` names a record that has no title. `path` holds the ids of the schemas that this one is in."""
         schema = _object(given)
-        if _STRUCTURE.isdisjoint(schema):
-            if scalar := _SCALARS.get(str(schema.get('type'))):
-                return scalar
-            if id(schema) in self._records:
-                return self._records[id(schema)][1]
+        kind = schema.get('type') if _STRUCTURE.isdisjoint(schema) else None
+        if type(kind) is str and kind in _SCALARS:
+            return _SCALARS[kind]
+        if id(schema) in self._records and _STRUCTURE.isdisjoint(schema):
+            return self._records[id(schema)][1]
         if not schema or id(schema) in path or len(path) > MAX_DEPTH:
             return _ANY
+        if type(kind) is str:
+            return self._of_kind(kind, schema, schema, label, (*path, id(schema)))
         found = self._type(schema, label, (*path, id(schema)))
-        return _union([found, SimpleTypeExpr('None')]) if schema.get('nullable') is True else found
+        return _union([found, _NONE]) if schema.get('nullable') is True else found
 
     def _type(self, schema: Json, label: str, path: tuple[int, ...]) -> TypeExpr:
         if 'const' in schema or 'enum' in schema:
@@ -109,13 +111,13 @@ class Reader:
         if 'properties' not in schema:
             if isinstance(reference := schema.get('$ref'), str):
                 return self._read(self._follow(reference), reference.rpartition('/')[2].strip('#') or label, path)
-            if len(parts := _array(schema.get('allOf'))) == 1:
+            if 'allOf' in schema and len(parts := _array(schema['allOf'])) == 1:
                 return self._read(parts[0], label, path)
         if id(schema) in self._records:
             return self._records[id(schema)][1]
         whole = self._merged(schema)
         stated = whole.get('type') or ('object' if 'properties' in whole else 'array' if 'items' in whole else None)
-        kinds = [str(kind) for kind in _array(stated) or [stated] if kind]
+        kinds = [str(kind) for kind in _array(stated) or [stated] if kind] if stated else []
         choices = _array(whole.get('anyOf') or whole.get('oneOf'))
         # A variant that extends its own parent inherits the list that it is in.
         if choices and id(choices) not in path:
@@ -206,8 +208,10 @@ def _notes(schema: Json) -> str | None:
     """The description, with the constraints that a hint cannot show."""
     description = _text(schema.get('description'))
     layers = [schema, *map(_object, _array(schema['anyOf']))] if 'anyOf' in schema else [schema]
+    if all(map(_CONSTRAINTS.isdisjoint, layers)):
+        return description
     limits = [f'{key}: {layer[key]}' for layer in layers for key in layer if key in _CONSTRAINTS]
-    return f'{description or ""} ({", ".join(limits)})'.lstrip() if limits else description
+    return f'{description or ""} ({", ".join(limits)})'.lstrip()
 
 
 @functools.lru_cache(1024)
@@ -228,6 +232,8 @@ def _literal(values: list[Any]) -> TypeExpr:
 def _union(members: list[TypeExpr]) -> TypeExpr:
     if len(members) == 1:
         return members[0]
+    if len(members) == 2 and members[1] is _NONE and isinstance(members[0], (GenericTypeExpr, TypeSignature)):
+        return UnionTypeExpr(members)
     flat = [one for member in members for one in (member.members if isinstance(member, UnionTypeExpr) else [member])]
     distinct = {one.spell(str): one for one in flat}
     if len(literals := [one for one in flat if isinstance(one, LiteralTypeExpr)]) > 1:
