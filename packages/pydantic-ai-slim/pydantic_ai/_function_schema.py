@@ -9,22 +9,19 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Annotated, Any, cast, get_args, get_origin
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
-from pydantic.fields import FieldInfo
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
-from typing_extensions import NotRequired, TypedDict
 
+from ._arguments import VARIADIC, Arguments, is_simple, plain_schema
 from ._docstrings import DocstringFormat, split_docstring
-from ._hints import SCALARS, evaluate, function_name, is_context, source_of
+from ._hints import evaluate, function_name, is_context, is_plain, source_of
 from ._json import Json, dumps, loads
 from ._run_context import RunContext
 from ._threads import in_thread
 from ._utils import is_async
-from ._validation import GenerateToolJsonSchema, Partial, Validator, is_record, json_schema, standalone
+from ._validation import GenerateToolJsonSchema, Validator, is_record, json_schema, standalone
 from .exceptions import ModelRetry, UserError
 from .messages import ToolReturn
-
-_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -62,25 +59,6 @@ class FunctionSchema:
         return await in_thread(work, portable=not self.takes_ctx, keep_result=True)
 
 
-class _Arguments:
-    """A validator that is built when first used, since most tools of a large agent are never called."""
-
-    def __init__(self, build: Callable[[], Any], whole: str | None = None) -> None:
-        self._build, self._whole = build, whole
-
-    @functools.cached_property
-    def adapter(self) -> TypeAdapter[Any]:
-        return TypeAdapter(self._build())
-
-    def validate_json(self, input: str | bytes, /, *, allow_partial: Partial = False, context: Any = None) -> Any:
-        value = self.adapter.validator.validate_json(input, allow_partial=allow_partial, context=context)
-        return {self._whole: value} if self._whole else value
-
-    def validate_python(self, input: Any, /, *, allow_partial: Partial = False, context: Any = None) -> Any:
-        value = self.adapter.validator.validate_python(input, allow_partial=allow_partial, context=context)
-        return {self._whole: value} if self._whole else value
-
-
 def describe(
     function: Callable[..., Any],
     *,
@@ -102,7 +80,7 @@ def describe(
     parameters = [p.replace(annotation=_hint(name, p, source)) for p in parameters[takes_ctx:]]
 
     whole = _whole_argument(parameters)
-    validator = _Arguments(lambda: whole.annotation if whole else _typed_dict(parameters), whole and whole.name)
+    validator = Arguments(parameters, whole)
     schema = None
     if schema_generator is GenerateToolJsonSchema:
         fragment = whole and _fragment(whole.annotation)
@@ -161,31 +139,15 @@ def _takes_ctx(name: str, parameters: list[Parameter], source: Any, declared: bo
 
 def _whole_argument(parameters: list[Parameter]) -> Parameter | None:
     only = parameters[0] if len(parameters) == 1 else None
-    required = only and only.default is Parameter.empty and only.kind not in _VARIADIC
+    required = only and only.default is Parameter.empty and only.kind not in VARIADIC
     return only if only and required and is_record(only.annotation) else None
-
-
-def _typed_dict(parameters: list[Parameter]) -> Any:
-    fields: Json = {}
-    others: Json = {}
-    for parameter in parameters:
-        hint, default = parameter.annotation, parameter.default
-        if parameter.kind is Parameter.VAR_KEYWORD:
-            others['extra_items'] = hint
-        elif parameter.kind is Parameter.VAR_POSITIONAL:
-            fields[parameter.name] = NotRequired[list[hint]]
-        elif default is Parameter.empty:
-            fields[parameter.name] = hint
-        else:
-            fields[parameter.name] = Annotated[hint, default if isinstance(default, FieldInfo) else Field(default)]
-    arguments = cast(Any, TypedDict)('Arguments', fields, **others)
-    arguments.__pydantic_config__ = ConfigDict(extra='allow' if others else 'forbid')
-    return arguments
 
 
 @functools.lru_cache(512)
 def _cached_fragment(hint: Any, spelling: str, mode: JsonSchemaMode) -> bytes | None:
     """`spelling` keeps apart the unions that are equal but differ in order."""
+    if is_plain(hint):
+        return dumps(GenerateToolJsonSchema().generate(plain_schema(cast(Any, list)[hint]), mode))
     try:
         return dumps(
             TypeAdapter[Any](cast(Any, list)[hint]).json_schema(schema_generator=GenerateToolJsonSchema, mode=mode)
@@ -209,8 +171,7 @@ def _composed_schema(parameters: list[Parameter]) -> Json | None:
     properties: Json = {}
     definitions: Json = {}
     for p in parameters:
-        simple = (p.default is Parameter.empty or type(p.default) in SCALARS) and p.kind not in _VARIADIC
-        if not simple or get_origin(p.annotation) is Annotated or not (fragment := _fragment(p.annotation)):
+        if not is_simple(p) or get_origin(p.annotation) is Annotated or not (fragment := _fragment(p.annotation)):
             return None
         properties[p.name], own = fragment
         if any(definitions.setdefault(name, definition) != definition for name, definition in own.items()):

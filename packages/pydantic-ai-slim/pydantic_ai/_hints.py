@@ -47,7 +47,7 @@ def evaluate(annotation: Any, source: Any, unknown: Any) -> Any:
     """The annotation with its quoted names looked up; `unknown` if they cannot be."""
     if annotation is Parameter.empty:
         return Any
-    if _is_plain(annotation):
+    if is_plain(annotation):
         return annotation
     names = getattr(source, '__globals__', None) or getattr(sys.modules.get(source.__module__), '__dict__', {})
     holder = types.SimpleNamespace(__annotations__={'it': annotation})
@@ -82,11 +82,12 @@ def is_context(parameter: Parameter, source: Any) -> bool:
             return outer is RunContext
 
 
-def _is_plain(hint: Any) -> bool:
+def is_plain(hint: Any) -> bool:
     """Whether the type is made of built-ins alone, and so holds no name to look up."""
-    if hint in SCALARS:
+    if hint in SCALARS or hint is Any:
         return True
     origin = get_origin(hint)
     if origin is Literal:
         return all(type(value) in SCALARS for value in get_args(hint))
-    return origin in (list, dict, Union, types.UnionType) and all(map(_is_plain, get_args(hint)))
+    shaped = origin in (Union, types.UnionType) or (origin, len(get_args(hint))) in ((list, 1), (dict, 2))
+    return shaped and all(map(is_plain, get_args(hint)))

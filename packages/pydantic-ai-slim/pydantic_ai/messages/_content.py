@@ -11,9 +11,10 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias, cast
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import pybase64
-from pydantic import AfterValidator, ConfigDict, Discriminator, PlainSerializer
+from pydantic import AfterValidator, ConfigDict, PlainSerializer
 
 from .._utils import Record
+from ._serializer import TaggedBy
 
 # Spelled out because the system's own table differs from machine to machine.
 _MEDIA_TYPES = {
@@ -255,7 +256,7 @@ UserContent: TypeAlias = (
     str
     | Annotated[
         ImageUrl | AudioUrl | DocumentUrl | VideoUrl | AnyBinary | UploadedFile | TextContent | CachePoint,
-        Discriminator('kind'),
+        TaggedBy('kind'),
     ]
 )
 FILE_TYPES = (FileUrl, BinaryContent, UploadedFile)

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Discriminator
-
 from .._utils import Record, evolve
 from ._content import UserContent
 from ._messages import ModelResponsePart
 from ._parts import BaseToolCallPart, RetryPromptPart, TextPart, ThinkingPart, ToolCallPart, ToolReturnPart
+from ._serializer import TaggedBy
 
 
 def _expect(part: Any, kind: type, delta: object) -> Any:
@@ -65,7 +64,7 @@ class ToolCallPartDelta(Record):
 
 
 ModelResponsePartDelta: TypeAlias = Annotated[
-    TextPartDelta | ThinkingPartDelta | ToolCallPartDelta, Discriminator('part_delta_kind')
+    TextPartDelta | ThinkingPartDelta | ToolCallPartDelta, TaggedBy('part_delta_kind')
 ]
 
 
@@ -185,6 +184,6 @@ _ResponseEvent = PartStartEvent | PartDeltaEvent | PartEndEvent | FinalResultEve
 _ToolEvent = (
     FunctionToolCallEvent | FunctionToolResultEvent | OutputToolCallEvent | OutputToolResultEvent | DelegateEvent
 )
-ModelResponseStreamEvent: TypeAlias = Annotated[_ResponseEvent, Discriminator('event_kind')]
-HandleResponseEvent: TypeAlias = Annotated[_ToolEvent, Discriminator('event_kind')]
-AgentStreamEvent: TypeAlias = Annotated[_ResponseEvent | _ToolEvent, Discriminator('event_kind')]
+ModelResponseStreamEvent: TypeAlias = Annotated[_ResponseEvent, TaggedBy('event_kind')]
+HandleResponseEvent: TypeAlias = Annotated[_ToolEvent, TaggedBy('event_kind')]
+AgentStreamEvent: TypeAlias = Annotated[_ResponseEvent | _ToolEvent, TaggedBy('event_kind')]

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast, get_args
 
-from pydantic import ConfigDict, Discriminator, GetCoreSchemaHandler, TypeAdapter
+from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import core_schema
 
 from .._json import Json
@@ -29,7 +29,7 @@ from ._parts import (
     UnknownPart,
     UserPromptPart,
 )
-from ._serializer import ByOwnClass, give_serializers
+from ._serializer import ByOwnClass, TaggedBy, give_serializers
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -72,8 +72,8 @@ class _OrTranslated:
         return core_schema.union_schema(choices, mode='left_to_right')
 
 
-ModelRequestPart: TypeAlias = Annotated[_RequestPart, Discriminator('part_kind'), _OrTranslated(), ByOwnClass()]
-ModelResponsePart: TypeAlias = Annotated[_ResponsePart, Discriminator('part_kind'), _OrTranslated(), ByOwnClass()]
+ModelRequestPart: TypeAlias = Annotated[_RequestPart, TaggedBy('part_kind'), _OrTranslated(), ByOwnClass()]
+ModelResponsePart: TypeAlias = Annotated[_ResponsePart, TaggedBy('part_kind'), _OrTranslated(), ByOwnClass()]
 
 if TYPE_CHECKING:
     _Parts = Sequence
@@ -167,7 +167,7 @@ class ModelResponse(Record):
         return price(self)
 
 
-ModelMessage: TypeAlias = Annotated[ModelRequest | ModelResponse, Discriminator('kind'), ByOwnClass()]
+ModelMessage: TypeAlias = Annotated[ModelRequest | ModelResponse, TaggedBy('kind'), ByOwnClass()]
 
 give_serializers(ModelRequest, ModelResponse, BinaryContent, *get_args(_RequestPart | _ResponsePart))
 

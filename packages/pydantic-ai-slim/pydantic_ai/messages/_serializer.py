@@ -1,8 +1,8 @@
-"""Lets each class of a history write its own JSON."""
+"""How pydantic tells the classes of a history apart, and lets each write its own JSON."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import SchemaSerializer, core_schema
@@ -20,6 +20,18 @@ class LazySerializer:
         serializer = SchemaSerializer(TypeAdapter[Any](self._cls).core_schema, {'ser_json_bytes': 'base64'})
         self._cls.__pydantic_serializer__ = serializer
         return serializer
+
+
+class TaggedBy:
+    """`pydantic.Discriminator`, whose module is slow to import and is not needed until something is stored."""
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        from pydantic import Discriminator
+
+        return handler.generate_schema(Annotated[source, Discriminator(self._field)])
 
 
 class ByOwnClass:
