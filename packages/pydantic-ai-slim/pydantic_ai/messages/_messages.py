@@ -169,9 +169,11 @@ class ModelResponse(Record):
 
 ModelMessage: TypeAlias = Annotated[ModelRequest | ModelResponse, TaggedBy('kind'), ByOwnClass()]
 
-give_serializers(ModelRequest, ModelResponse, BinaryContent, *get_args(_RequestPart | _ResponsePart))
-
 ModelMessagesTypeAdapter: TypeAdapter[list[ModelMessage]] = TypeAdapter(
     list[ModelMessage], config=ConfigDict(defer_build=True, ser_json_bytes='base64')
 )
 """Dumps a history to JSON and loads it again."""
+
+give_serializers(
+    ModelMessagesTypeAdapter, ModelRequest, ModelResponse, BinaryContent, *get_args(_RequestPart | _ResponsePart)
+)

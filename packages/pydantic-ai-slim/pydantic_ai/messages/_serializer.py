@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, cast
 
 from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import SchemaSerializer, core_schema
-
-
-class LazySerializer:
-    """A dataclass's `__pydantic_serializer__`, which is built on first use and then takes this one's place."""
-
-    def __init__(self, cls: type) -> None:
-        self._cls = cls
-
-    def __get__(self, instance: object, owner: type) -> SchemaSerializer:
-        if instance is None:
-            raise AttributeError('__pydantic_serializer__')
-        serializer = SchemaSerializer(TypeAdapter[Any](self._cls).core_schema, {'ser_json_bytes': 'base64'})
-        self._cls.__pydantic_serializer__ = serializer
-        return serializer
 
 
 class TaggedBy:
@@ -43,7 +30,34 @@ class ByOwnClass:
         return schema
 
 
-def give_serializers(*classes: type) -> None:
-    """Make `pydantic_core.to_json` store these dataclasses as `ModelMessagesTypeAdapter` does."""
+def give_serializers(adapter: TypeAdapter[Any], *classes: type) -> None:
+    """Make `pydantic_core.to_json` store these dataclasses as the adapter does."""
     for cls in classes:
-        cls.__pydantic_serializer__ = LazySerializer(cls)
+        cls.__pydantic_serializer__ = _LazySerializer(adapter, cls)
+
+
+class _LazySerializer:
+    """Builds a class's serializer on first use, and leaves that in its own place."""
+
+    def __init__(self, adapter: TypeAdapter[Any], cls: type) -> None:
+        self._adapter, self._cls = adapter, cls
+
+    def __get__(self, instance: object, owner: type) -> SchemaSerializer:
+        if instance is None:
+            raise AttributeError('__pydantic_serializer__')
+        self._adapter.rebuild()
+        whole: Any = self._adapter.core_schema  # taking from it costs far less than describing the class again
+        own = next(node for node in _dicts_in(whole) if node.get('cls') is self._cls and node['type'] == 'dataclass')
+        serializer = SchemaSerializer({**whole, 'schema': own}, {'ser_json_bytes': 'base64'})
+        self._cls.__pydantic_serializer__ = serializer
+        return serializer
+
+
+def _dicts_in(schema: Any) -> Iterator[Any]:
+    queue = [schema]
+    for node in queue:
+        if isinstance(node, dict):
+            yield node
+            queue += cast(Any, node).values()
+        elif isinstance(node, (list, tuple)):
+            queue += cast(Any, node)
