@@ -32,7 +32,7 @@ from pydantic_ai import (
     UsageLimits,
     UserError,
 )
-from pydantic_ai.capabilities import AbstractCapability, Hooks, NativeTool, ProcessHistory
+from pydantic_ai.capabilities import AbstractCapability, Compaction, Hooks, NativeTool, ProcessHistory
 from pydantic_ai.code_mode import CodeMode
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
 from pydantic_ai.exceptions import FallbackExceptionGroup
@@ -443,3 +443,14 @@ async def test_events_and_nodes_can_be_followed_in_a_workflow(engine):
             return [event.event_kind async for event in events][-1], len([node async for node in run])
 
     assert await engine.run(agent, body) == await engine.replay() == ('agent_run_result', 6)
+
+
+async def test_a_summary_is_written_once(engine):
+    model = scripted(*(f'Reply {number}.' for number in range(20)))
+    history = [{'role': role, 'content': 'word ' * 100} for _ in range(6) for role in ('user', 'assistant')]
+    first = await engine.run(durable(engine, model, Compaction(1000)), message_history=history)
+    requests = len(model.seen)
+    for result in first, await engine.replay():
+        assert result.output == f'Reply {requests - 1}.' and len(result.all_messages()) < len(history)
+        assert result.all_messages()[0].parts[-1].content.endswith(f'Reply {requests - 2}.')
+    assert len(model.seen) == requests
