@@ -1,12 +1,15 @@
 """Helpers that the tests of every package share: a scripted provider on loopback, and scripted models."""
 
+import asyncio
+import gc
 import json
 import threading
+import weakref
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.messages import BinaryContent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -170,3 +173,19 @@ def scripted(*replies):
 def parts(messages, kind):
     """The parts of one kind in a history."""
     return [part for message in messages for part in message.parts if part.part_kind == kind]
+
+
+async def frees_its_file(run):
+    """Whether the file in the prompt that `run` gets is freed afterwards, with the garbage collector off."""
+    file = BinaryContent(b'scan', media_type='image/png')
+    alive = weakref.ref(file)
+    gc.disable()
+    try:
+        await run(['Look.', file])
+        del file
+        for _ in range(100):  # a worker thread lets go of its job a moment after it has finished
+            if alive():
+                await asyncio.sleep(0.01)
+        return alive() is None
+    finally:
+        gc.enable()

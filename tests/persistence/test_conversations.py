@@ -21,7 +21,7 @@ from pydantic_ai.persistence import (
     StepPersistence,
     StoreError,
 )
-from tests.support import call, parts, scripted
+from tests.support import call, frees_its_file, parts, scripted
 
 
 def echoing(store, delay=0.0, **options):
@@ -305,3 +305,7 @@ async def test_a_later_schema_is_refused(tmp_path):
         database.execute('UPDATE pydantic_ai_schema SET version = 99')
     with pytest.raises(StoreError, match=r'version 99.*Upgrade'):
         await ConversationStore(tmp_path / 'a.db').list_conversations()
+
+
+async def test_a_stored_run_is_freed_when_it_is_dropped(store):
+    assert await frees_its_file(Agent(TestModel(), name='stored', capabilities=[StepPersistence(store)]).run)

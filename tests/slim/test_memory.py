@@ -1,15 +1,15 @@
 """A run's data is freed when the run is dropped, without waiting for the garbage collector."""
 
 import asyncio
-import gc
-import weakref
 
 import pytest
 
-from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext
+from pydantic_ai import Agent, ModelRetry, RunContext
+from pydantic_ai.batch import Batch
 from pydantic_ai.capabilities import Hooks
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.testing import TestModel
+from tests.support import frees_its_file
 
 
 async def plainly(agent, prompt):
@@ -44,7 +44,13 @@ async def from_sync_code(agent, prompt):
     await asyncio.to_thread(agent.run_sync, prompt)
 
 
-@pytest.mark.parametrize('view', [plainly, with_a_handler, streamed, left_early, node_by_node, from_sync_code])
+async def in_a_batch(agent, prompt):
+    assert [result.error async for result in Batch(agent, [prompt], progress=False)] == [None]
+
+
+@pytest.mark.parametrize(
+    'view', [plainly, with_a_handler, streamed, left_early, node_by_node, from_sync_code, in_a_batch]
+)
 async def test_a_dropped_run_frees_its_files(view):
     inner = Agent(TestModel())
 
@@ -60,18 +66,7 @@ async def test_a_dropped_run_frees_its_files(view):
         return await handler(request_context)
 
     agent = Agent(TestModel(), tools=[delegate, fussy], capabilities=[Hooks(model_request=wrap)])
-    file = BinaryContent(b'scan', media_type='image/png')
-    alive = weakref.ref(file)
-    gc.disable()
-    try:
-        await view(agent, ['Look.', file])
-        del file
-        for _ in range(100):  # a worker thread lets go of its job a moment after it has finished
-            if alive():
-                await asyncio.sleep(0.01)
-        assert alive() is None
-    finally:
-        gc.enable()
+    assert await frees_its_file(lambda prompt: view(agent, prompt))
 
 
 async def test_a_context_that_outlives_its_step_still_calls_tools():

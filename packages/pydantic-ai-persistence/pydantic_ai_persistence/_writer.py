@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -38,7 +39,8 @@ class Writer:
             if time.monotonic() >= deadline:
                 raise ConversationBusy(f'Another run still holds the conversation {self.id!r} after {wait:g} seconds')
             await asyncio.sleep(pause := min(pause * 2, 0.1))
-        self._renewing = asyncio.ensure_future(self._keep_renewing())
+        # In a context of its own, or its timer would keep the run's messages for as long as it was set.
+        self._renewing = contextvars.Context().run(asyncio.create_task, self._keep_renewing())
         self.length = len(bodies)
         return decode(bodies, self.id)
 
@@ -102,6 +104,7 @@ class Writer:
         """Store the rest, with the state and output call that the run ended with, and let others have their turn."""
         if self._renewing:
             self._renewing.cancel()
+            self._renewing = None
         try:
             if self._unwritten or ending:
                 changes = self._changes(*(ending or ('unfinished', None)), writer=None)

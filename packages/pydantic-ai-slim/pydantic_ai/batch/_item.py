@@ -61,7 +61,7 @@ class ItemRun(AbstractCapability[Any]):
         self._accounts: list[BatchResult[Any, Any]] = [result, *(a for one in replaced for a in one._accounts)]
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        self._own = self._own or ctx
+        self._own = self._own or evolve(ctx, run_capabilities=())  # those hold this one, which would make a cycle
         return self
 
     async def wrap_model_request(
