@@ -11,6 +11,7 @@ from typing import Annotated, Any, cast, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+from pydantic_core import core_schema
 
 from ._arguments import VARIADIC, Arguments, is_simple, plain_schema
 from ._docstrings import DocstringFormat, split_docstring
@@ -146,12 +147,10 @@ def _whole_argument(parameters: list[Parameter]) -> Parameter | None:
 @functools.lru_cache(512)
 def _cached_fragment(hint: Any, spelling: str, mode: JsonSchemaMode) -> bytes | None:
     """`spelling` keeps apart the unions that are equal but differ in order."""
-    if is_plain(hint):
-        return dumps(GenerateToolJsonSchema().generate(plain_schema(cast(Any, list)[hint]), mode))
     try:
-        return dumps(
-            TypeAdapter[Any](cast(Any, list)[hint]).json_schema(schema_generator=GenerateToolJsonSchema, mode=mode)
-        )
+        item = plain_schema(hint) if is_plain(hint) else TypeAdapter(hint).core_schema
+        # In a list, a model is a reference to its definition, as it is among other parameters.
+        return dumps(GenerateToolJsonSchema().generate(core_schema.list_schema(item), mode))
     except PydanticUserError:
         return None
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias, cast
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import pybase64
-from pydantic import AfterValidator, ConfigDict, PlainSerializer
+from pydantic import AfterValidator, ConfigDict, PlainSerializer, WithJsonSchema
 
 from .._utils import Record
 from ._serializer import TaggedBy
@@ -54,6 +54,11 @@ def _from_base64(text: str) -> bytes:
 def _as_stored(data: bytes) -> str:
     """What pydantic itself would write, several times faster."""
     return pybase64.b64encode_as_string(data, altchars=b'-_')
+
+
+_StoredBytes: TypeAlias = Annotated[
+    bytes, PlainSerializer(_as_stored, when_used='json'), WithJsonSchema({'type': 'string', 'format': 'base64url'})
+]
 
 
 class _Media(Record):
@@ -128,7 +133,7 @@ class _HashOfData:
 class BinaryContent(_Media):
     """A file's bytes."""
 
-    data: Annotated[bytes, PlainSerializer(_as_stored, when_used='json')]
+    data: _StoredBytes
     _: KW_ONLY
     media_type: str
     vendor_metadata: dict[str, Any] | None = None

@@ -48,7 +48,7 @@ class _LazySerializer:
         self._adapter.rebuild()
         whole: Any = self._adapter.core_schema  # taking from it costs far less than describing the class again
         own = next(node for node in _dicts_in(whole) if node.get('cls') is self._cls and node['type'] == 'dataclass')
-        serializer = SchemaSerializer({**whole, 'schema': own}, {'ser_json_bytes': 'base64'})
+        serializer = SchemaSerializer(whole | {'schema': own}, {'ser_json_bytes': 'base64'})
         self._cls.__pydantic_serializer__ = serializer
         return serializer
 
