@@ -1,6 +1,7 @@
 """A run's data is freed when the run is dropped, without waiting for the garbage collector."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -48,9 +49,12 @@ async def in_a_batch(agent, prompt):
     assert [result.error async for result in Batch(agent, [prompt], progress=False)] == [None]
 
 
-@pytest.mark.parametrize(
-    'view', [plainly, with_a_handler, streamed, left_early, node_by_node, from_sync_code, in_a_batch]
-)
+VIEWS = [plainly, with_a_handler, streamed, node_by_node, from_sync_code, in_a_batch]
+if sys.version_info >= (3, 11):  # before that, a cancelled task never lets go of its traceback
+    VIEWS.append(left_early)
+
+
+@pytest.mark.parametrize('view', VIEWS)
 async def test_a_dropped_run_frees_its_files(view):
     inner = Agent(TestModel())
 

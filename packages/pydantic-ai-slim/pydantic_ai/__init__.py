@@ -257,7 +257,7 @@ __all__ = [
     'capture_run_messages',
 ]
 
-__version__ = '1!0.1.0+indie'
+__version__ = '1!0.1.1+indie'
 
 __getattr__ = lazy_names(
     __name__,
