@@ -88,7 +88,7 @@ def snapshot(value: Any) -> Any:
         for key, item in list(result.items()):
             result[key] = snapshot(item)
     for name, field in fields.items():
-        item = getattr(result, name, None)
+        item = getattr(cast(Any, value), name, None)
         if not getattr(field, 'exclude', False) and (copied := snapshot(item)) is not item:
             object.__setattr__(result, name, copied)
     return result

@@ -100,7 +100,7 @@ class Reader:
             return self._records[id(schema)][1]
         if not schema or id(schema) in path or len(path) > MAX_DEPTH:
             return _ANY
-        if type(kind) is str:
+        if kind and type(kind) is str:
             return self._of_kind(kind, schema, schema, label, (*path, id(schema)))
         found = self._type(schema, label, (*path, id(schema)))
         return _union([found, _NONE]) if schema.get('nullable') is True else found
