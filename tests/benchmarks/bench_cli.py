@@ -32,7 +32,7 @@ async def markdown_on_a_terminal(scale):
 
     async def job():
         arguments = ['-a', f'{__name__}:agent', *(['--no-store'] if OURS else []), str(100 * scale)]
-        process = pexpect.spawn(PAI, arguments, env={**os.environ, 'TERM': 'xterm'}, timeout=300, maxread=65536)
+        process = pexpect.spawn(PAI, arguments, env={**os.environ, 'TERM': 'xterm'}, timeout=60, maxread=65536)
         assert b'The end.' in process.read()
         assert process.wait() == 0
 

@@ -93,7 +93,7 @@ WORKLOADS = {
     'deep_grep': on_disk(small_repository, lambda _: [('grep', {'pattern': 'needle'})], 'm500.py'),
     'deep_glob': on_disk(small_repository, lambda _: [('glob', {'pattern': '**/m500.py'})], 'm500.py'),
     'deep_read_end': on_disk(big_file, lambda n: [('read_file', {'path': 'big.txt', 'offset': 50_000 * n})], 'old'),
-    'deep_edit': on_disk(big_file, lambda _: [edit('old', 'new'), edit('new', 'old')], '1'),
+    'deep_edit': on_disk(big_file, lambda _: [edit('old', 'new'), edit('new', 'old')], 'big.txt'),
     'deep_execute': on_disk(lambda *_: None, lambda n: [('execute', {'command': 'echo hi'})] * n, 'hi'),
 }
 

@@ -45,12 +45,8 @@ def program(source):
     return partial(process, lambda scale: [sys.executable, '-c', f'SCALE = {scale}{PRELUDE}{source}'])
 
 
-def pai(*arguments):
-    return partial(process, lambda scale: [Path(sys.executable).with_name('pai'), *arguments])
-
-
 WORKLOADS = {
     'a process with 10 tools on new models': program(TYPED_TOOLS),
     'a process that stores and loads a history': program(STORED_HISTORY),
-    'pai --help': pai('--help'),
+    'pai --help': partial(process, lambda scale: [Path(sys.executable).with_name('pai'), '--help']),
 }
