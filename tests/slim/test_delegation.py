@@ -1,10 +1,11 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from pydantic_ai import Agent, DelegateEvent, RunContext, Tool, UsageLimitExceeded, UsageLimits, UserError
-from pydantic_ai.capabilities import AbstractCapability, SubAgents
+from pydantic_ai.capabilities import AbstractCapability, SubAgents, ThreadExecutor
 from pydantic_ai.testing import TestModel
 from tests.support import call, parts, scripted
 
@@ -50,17 +51,27 @@ async def test_the_default_limit_leaves_room_for_many_delegates_but_not_for_recu
         await agent.run('go')
 
 
-@pytest.mark.parametrize('sync', [False, True])
-async def test_events_are_tagged_with_their_origin(sync):
+class Instant(ThreadPoolExecutor):
+    """Its work is over before the loop goes on, as a quick tool's can be."""
+
+    def submit(self, *arguments):
+        wait([job := super().submit(*arguments)])
+        return job
+
+
+@pytest.mark.parametrize(
+    ('sync', 'executor'), [(False, ThreadPoolExecutor), (True, ThreadPoolExecutor), (True, Instant)]
+)
+async def test_events_are_tagged_with_their_origin(sync, executor):
     inner = Agent(scripted('Inner.'), name='helper')
 
     async def work():
         return (await inner.run('go')).output
 
     tool = Tool((lambda: inner.run_sync('go').output) if sync else work, name='work')
-    events = [
-        event async for event in Agent(scripted(call('work', 'w'), 'Outer.'), tools=[tool]).run_stream_events('go')
-    ]
+    with executor() as threads:
+        outer = Agent(scripted(call('work', 'w'), 'Outer.'), tools=[tool], capabilities=[ThreadExecutor(threads)])
+        events = [event async for event in outer.run_stream_events('go')]
     tagged = [event for event in events if isinstance(event, DelegateEvent)]
     assert {(event.agent_name, event.tool_call_id) for event in tagged} == {('helper', 'w')}
     assert tagged[0].event.part.content == 'Inner.'

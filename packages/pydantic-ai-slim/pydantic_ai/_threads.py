@@ -115,9 +115,13 @@ async def in_thread(work: Callable[[], Any], *, portable: bool = False, keep_res
         job = pool.submit(contextvars.copy_context().run, _in_worker, work, cancelled)
     else:
         job = executor.submit(work)
+    waiting = asyncio.wrap_future(job)
     try:
-        result = await asyncio.wrap_future(job)
+        if waiting.done():  # what the work has sent to the loop, such as a delegate's events, comes before its result
+            await asyncio.sleep(0)
+        result = await waiting
     except asyncio.CancelledError:
+        waiting.cancel()  # or asyncio would log an error of the work as unread
         cancelled.set_result(None)
         if not keep_result or job.cancelled() or _has_deadline.get() or not await _outlasts_cancellation(job):
             raise
