@@ -12,6 +12,8 @@ from pathlib import Path
 
 from tests.benchmarks import OURS
 
+REPLACED = 'Replaced 1' if OURS else 'replaced 1'
+
 
 def deep_job(calls, expected, **options):
     """A run whose model makes the calls one after another. Each result must hold `expected`."""
@@ -93,7 +95,7 @@ WORKLOADS = {
     'deep_grep': on_disk(small_repository, lambda _: [('grep', {'pattern': 'needle'})], 'm500.py'),
     'deep_glob': on_disk(small_repository, lambda _: [('glob', {'pattern': '**/m500.py'})], 'm500.py'),
     'deep_read_end': on_disk(big_file, lambda n: [('read_file', {'path': 'big.txt', 'offset': 50_000 * n})], 'old'),
-    'deep_edit': on_disk(big_file, lambda _: [edit('old', 'new'), edit('new', 'old')], 'big.txt'),
+    'deep_edit': on_disk(big_file, lambda _: [edit('old', 'new'), edit('new', 'old')], REPLACED),
     'deep_execute': on_disk(lambda *_: None, lambda n: [('execute', {'command': 'echo hi'})] * n, 'hi'),
 }
 
