@@ -251,7 +251,7 @@ class ToolManager(Generic[AgentDepsT]):
             if is_output:
                 return await self._call(validated, validated.validated_args)
             return await self._counted_call(validated, tool.tool_def)
-        except Exception as error:
+        except Exception as error:  # under a second name, it would outlive this block and make a cycle
             if isinstance(error, (ModelRetry, ValidationError)) and wrap_validation_errors:
                 raise self.retry_error(error, ctx, is_output=is_output) from error
             if (retry := _status_only(error)) is None:

@@ -62,8 +62,9 @@ class NativeTransport:
 
     async def post(self, url: str, headers: dict[str, str], body: bytes, timeouts: Timeouts) -> _Response:
         timeout = aiohttp.ClientTimeout(sock_connect=timeouts['connect'], sock_read=timeouts['read'])
-        large, headers = len(body) > _BUFFERED_BODY, {**headers, 'content-length': str(len(body))}
-        data = _slices(body) if large else body
+        data: bytes | AsyncIterator[Any] = body
+        if large := len(body) > _BUFFERED_BODY:
+            data, headers = _slices(body), {**headers, 'content-length': str(len(body))}
         sending = self._session.post(url, headers=headers, data=data, allow_redirects=False, timeout=timeout)
         try:
             # aiohttp has no limit on writing, which matters once a body outgrows the socket's buffer.

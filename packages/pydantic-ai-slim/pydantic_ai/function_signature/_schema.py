@@ -93,14 +93,16 @@ class Reader:
     def _read(self, given: Any, label: str, path: tuple[int, ...] = ()) -> TypeExpr:
         """`label` names a record that has no title. `path` holds the ids of the schemas that this one is in."""
         schema = _object(given)
-        kind = schema.get('type') if _STRUCTURE.isdisjoint(schema) else None
-        if type(kind) is str and kind in _SCALARS:
-            return _SCALARS[kind]
-        if id(schema) in self._records and _STRUCTURE.isdisjoint(schema):
-            return self._records[id(schema)][1]
+        kind = None
+        if _STRUCTURE.isdisjoint(schema):
+            kind = _text(schema.get('type'))
+            if kind in _SCALARS:
+                return _SCALARS[kind]
+            if id(schema) in self._records:
+                return self._records[id(schema)][1]
         if not schema or id(schema) in path or len(path) > MAX_DEPTH:
             return _ANY
-        if kind and type(kind) is str:
+        if kind:
             return self._of_kind(kind, schema, schema, label, (*path, id(schema)))
         found = self._type(schema, label, (*path, id(schema)))
         return _union([found, _NONE]) if schema.get('nullable') is True else found
