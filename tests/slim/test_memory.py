@@ -45,11 +45,15 @@ async def from_sync_code(agent, prompt):
     await asyncio.to_thread(agent.run_sync, prompt)
 
 
+async def streamed_to_sync_code(agent, prompt):
+    await asyncio.to_thread(lambda: agent.run_stream_sync(prompt).get_output())
+
+
 async def in_a_batch(agent, prompt):
     assert [result.error async for result in Batch(agent, [prompt], progress=False)] == [None]
 
 
-VIEWS = [plainly, with_a_handler, streamed, node_by_node, from_sync_code, in_a_batch]
+VIEWS = [plainly, with_a_handler, streamed, node_by_node, from_sync_code, streamed_to_sync_code, in_a_batch]
 if sys.version_info >= (3, 11):  # before that, a cancelled task never lets go of its traceback
     VIEWS.append(left_early)
 
