@@ -97,6 +97,6 @@ async def until(condition):
 
 
 def alive(pid):
-    """An orphan stays a zombie in a container that has no init."""
+    """An orphan stays a zombie in a container that has no init. One with threads left still holds its pipes."""
     state = subprocess.run(['ps', '-o', 'stat=', '-p', str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith('Z')
+    return bool(state) and (not state.startswith('Z') or 'l' in state)
